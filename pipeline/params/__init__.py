@@ -1,0 +1,7 @@
+"""Turns the bytes of the files that hold a run's hyper-parameters into flat, redacted parameters."""
+
+from .files import PARAM_FILES, read_params
+from .flatten import Scalar, flatten_params
+from .redaction import redact, redact_text
+
+__all__ = ["PARAM_FILES", "Scalar", "flatten_params", "read_params", "redact", "redact_text"]

@@ -1,0 +1,25 @@
+"""Library versions and the base model, from the README.md that TRL writes beside a run."""
+
+import json
+import re
+
+_VERSIONS_SECTION = re.compile(
+    r"^#{1,6} Framework versions[^\n]*+\n((?:(?!#)[^\n]*+\n?){1,40})", re.MULTILINE
+)
+# PEFT adds its line without a colon.
+_VERSION = re.compile(r"^[-*] ++([\w-]++):? ++(\d\S*+)", re.MULTILINE)
+_BASE_MODEL_FIELD = re.compile(r"^base_model:(?: ++|\r?\n *+- ++)['\"]?([^\r\n'\"]++)", re.MULTILINE)
+_BASE_MODEL_SENTENCE = re.compile(r"fine-tuned version of \[([^\]\n]{1,300})\]")
+
+
+def read_model_card(data: bytes) -> dict[str, str]:
+    """Empty for any README that is not TRL's."""
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    sections = "\n".join(_VERSIONS_SECTION.findall(text))
+    found = {f"version.{library.lower()}": version for library, version in _VERSION.findall(sections)}
+    if "version.trl" not in found:
+        return {}
+    base_model = _BASE_MODEL_FIELD.search(text) or _BASE_MODEL_SENTENCE.search(text)
+    if base_model and base_model[1].strip() not in ("None", "null", ""):
+        found["model.base_model"] = base_model[1].strip()
+    return found
