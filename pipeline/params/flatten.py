@@ -59,12 +59,12 @@ class _Simplifier:
 
     def simplify(self, value: Any, name_length: int) -> Any:
         self.values += 1
-        self.characters += name_length + (len(value) if isinstance(value, str | bytes | bytearray) else 0)
+        kind = type(value)
+        self.characters += name_length + len(value) if kind is str else name_length
         if self.values > MAX_VALUES:
             raise too_many_values()
         if self.characters > MAX_BYTES:
             raise too_large()
-        kind = type(value)
         if kind is str:
             # A lone surrogate is valid in JSON and in a pickle, but not in Parquet.
             return value if value.isascii() else value.encode(errors="backslashreplace").decode()
@@ -85,13 +85,17 @@ class _Simplifier:
 
     def _simplify_compound(self, value: Any, name_length: int) -> Any:
         if isinstance(value, SavedObject):
-            self.values += len(value.attributes()) + len(value.args or ())  # the work of value()
+            # value() reads all of these, even those that it leaves out.
+            self.values += len(value.attributes())
+            self.values += sum(len(arg) + 1 if isinstance(arg, list) else 1 for arg in value.args or ())
             return self.simplify(value.value(), name_length)
         if isinstance(value, Mapping):
             simple = {}
             for key, item in value.items():
-                key = self.simplify(key, 0)
-                name = key if isinstance(key, str) else _to_json(key)
+                name = key
+                if type(key) is not str or not key.isascii():
+                    key = self.simplify(key, 0)
+                    name = key if isinstance(key, str) else _to_json(key)
                 simple[name] = self.simplify(item, name_length + len(name))
             return simple
         if isinstance(value, list | tuple | set | frozenset):

@@ -6,6 +6,7 @@ Every pattern starts at a literal or at the start of a word and never backtracks
 import json
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from .limits import MAX_DEPTH
@@ -61,6 +62,15 @@ def redact(key: str, value: Any) -> Any:
 
 def redact_text(text: str) -> str:
     """The text with each credential or e-mail address in it replaced, and the rest as it was."""
+    return _redact_short_text(text) if len(text) < 100 else _redact_any_text(text)
+
+
+@lru_cache(maxsize=8192)  # names and most values repeat from run to run
+def _redact_short_text(text: str) -> str:
+    return _redact_any_text(text)
+
+
+def _redact_any_text(text: str) -> str:
     text = _TOKEN.sub(REDACTED, text)
     if "://" in text or "hooks." in text:
         text = _WEBHOOK.sub(rf"\1{REDACTED}", text)
@@ -74,11 +84,15 @@ def redact_text(text: str) -> str:
 
 
 def _redact(key: str, value: Any, depth: int) -> Any:
+    if value is None or value is True or value is False:
+        return value
     if hides(key, value) or depth > MAX_DEPTH:
         return REDACTED
     if isinstance(value, str):
         return _redact_string(key, value, depth)
-    if isinstance(value, list | tuple):
+    if isinstance(value, (int, float)):
+        return value
+    if isinstance(value, (list, tuple)):
         return _redact_list(key, value, depth)
     if isinstance(value, Mapping):
         return _redact_mapping(key, value, depth)
@@ -97,14 +111,17 @@ def _redact_string(key: str, text: str, depth: int) -> str:
 
 
 def _redact_mapping(key: str, mapping: Mapping[Any, Any], depth: int) -> Any:
-    if depth and "PATH" in mapping and ("HOME" in mapping or "PWD" in mapping):
-        return REDACTED
+    if "PATH" in mapping and ("HOME" in mapping or "PWD" in mapping):  # a copy of os.environ
+        if depth:
+            return REDACTED
+        key = "env"  # mixed with settings, which stay
     label = mapping.get("name", mapping.get("key"))  # {"name": "API_KEY", "value": ...}
     cleaned = {}
+    parent = key[-100:]
     for name, value in mapping.items():
         known_as = label if name == "value" and isinstance(label, str) else name
         safe_name = redact_text(name) if isinstance(name, str) else name
-        cleaned[safe_name] = _redact(f"{key[-100:]}.{known_as}", value, depth + 1)
+        cleaned[safe_name] = _redact(f"{parent}.{known_as}", value, depth + 1)
     return cleaned
 
 
@@ -135,8 +152,8 @@ def _redact_assignments(text: str) -> str:
         # Judged on its start, so that a value which stays is not scanned again for each name inside it.
         start, end = _value_span(text, assignment.end(), assignment.end() + 128)
         value = text[start:end]
-        is_count = value.replace(".", "", 1).isdigit() and risk_of(name) is not Risk.SECRET
-        if value not in _UNSET and not is_count and hides(name, value):
+        is_count = len(value) < 12 and value.isdecimal()
+        if value not in _UNSET and hides(name, int(value) if is_count else value):
             pieces += (text[done:start], REDACTED)
             done = _value_span(text, assignment.end(), len(text))[1]
     return "".join(pieces) + text[done:]

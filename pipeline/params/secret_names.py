@@ -8,7 +8,8 @@ from typing import Any
 
 class Risk(Enum):
     NONE = auto()
-    SECRET = auto()
+    SECRET = auto()  # `password`: whatever the value
+    SECRET_TEXT = auto()  # `api_key`, `emails`: anything but a number, which is a count
     TOKEN = auto()  # `my_token`: a credential, unless it is a number or looks like `<|end|>`
     KEY = auto()  # `sort_key`, `eos_token`: harmless, unless the value looks random
 
@@ -18,10 +19,10 @@ def _words(text: str) -> frozenset[str]:
 
 
 _SECRET_ANYWHERE = re.compile(
-    r"passw(?:or)?d|passphrase|secret(?!ar|ion)|credential|webhook|apikey|accesskey|privatekey"
+    r"passw(?:or)?d|passphrase|pwd|secret(?!ar|ion)|credential|webhook|apikey|accesskey|privatekey"
     r"|(?:auth|access|api|hf|hub)token(?!i[sz])"
 )
-_SECRET_LAST_WORDS = _words("auth authorization bearer cookie cookies creds dsn email emails jwt pat pwd")
+_SECRET_LAST_WORDS = _words("auth authorization bearer cookie cookies creds dsn email emails jwt pat")
 _SERVICES = _words(
     "access account admin anthropic api app auth aws azure bearer bot client comet db deploy encryption gh "
     "github gitlab hf hub huggingface license master mlflow neptune oauth openai private proxy refresh sas "
@@ -50,6 +51,8 @@ def hides(name: str, value: Any) -> bool:
         return False
     if risk is Risk.SECRET:
         return True
+    if risk is Risk.SECRET_TEXT:
+        return not isinstance(value, int | float)
     if not isinstance(value, str):
         return False
     if risk is Risk.TOKEN:
@@ -67,9 +70,9 @@ def risk_of(name: str) -> Risk:
         words.pop()
     before, last = ["", "", *words][-2:]
     if last in _SECRET_LAST_WORDS:
-        return Risk.SECRET
+        return Risk.SECRET_TEXT
     if last in ("token", "tokens", "key", "keys", "pass") and before in _SERVICES:
-        return Risk.SECRET
+        return Risk.SECRET if last == "pass" else Risk.SECRET_TEXT
     if last == "token":
         return Risk.KEY if before in _VOCABULARY else Risk.TOKEN
     if not {"token", "tokens", "key", "keys", "sig", "signature"}.isdisjoint(words[-2:]):

@@ -15,7 +15,7 @@ _TAG = "tag:yaml.org,2002:"
 _EXPONENT = re.compile(r"[-+]?(?:(?:\d+\.\d*|\.\d+)[eE][-+]?\d+|\d+[eE][-+]\d+|\d{1,3}[eE]\d{1,2})$")
 
 
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # pyright: ignore[reportGeneralTypeIssues]
     pass
 
 
@@ -26,6 +26,8 @@ def load_yaml(data: bytes) -> Any:
     except RecursionError:
         raise too_deep() from None
     except (yaml.YAMLError, ValueError, LookupError, TypeError) as error:
+        if "nesting depth" in str(getattr(error, "problem", "")):  # libyaml's limit, met in its look-ahead
+            raise too_deep() from None
         # PyYAML's own message quotes the line, which may hold a credential.
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}" if mark else ""
@@ -65,7 +67,7 @@ def _mapping(loader: Any, node: yaml.Node) -> Iterator[dict[Any, Any]]:
 
 def _tagged(loader: Any, tag: str, node: yaml.Node) -> Iterator[SavedObject]:
     kind, _, name = tag.removeprefix(_TAG).partition(":")
-    saved = SavedObject(name or kind)
+    saved = SavedObject((name or kind)[:400])
     yield saved  # before its content, which may refer back to it
     if kind in ("python/name", "python/module"):
         return

@@ -1,6 +1,7 @@
 """Reads what `torch.save` wrote by following the pickle's opcodes. Nothing it names is imported or called."""
 
 import io
+import pickle
 import pickletools
 import zipfile
 import zlib
@@ -13,6 +14,7 @@ from .saved_object import SavedObject, SavedSet
 # Before PyTorch 1.6 the file was a row of pickles: this number, a version, system facts, then the object.
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 
+_OPCODES = {opcode.code.encode("latin-1"): opcode for opcode in pickletools.opcodes}
 _LITERAL_TYPES = {"int", "int_or_bool", "float", "str", "bytes", "bytes_or_str", "bytearray"}
 _LITERALS = {
     opcode.name
@@ -59,29 +61,37 @@ def _follow(stream: io.BytesIO) -> Any:
     stack: list[Any] = []
     below_marks: list[list[Any]] = []
     memo: dict[Any, Any] = {}
-    for count, (opcode, arg, _) in enumerate(pickletools.genops(stream)):
-        if count > MAX_VALUES:
-            raise too_many_values()
-        op = opcode.name
-        if op in ("BINPUT", "LONG_BINPUT", "PUT"):
-            memo[arg] = stack[-1]
+    read = stream.read
+    for _ in range(MAX_VALUES):
+        code = read(1)
+        # Three quarters of the opcodes are these two; decoding them here halves the time.
+        if code == pickle.BINPUT:
+            memo[read(1)[0]] = stack[-1]
+            continue
+        if code == pickle.BINUNICODE:
+            stack.append(read(int.from_bytes(read(4), "little")).decode("utf-8", "surrogatepass"))
+            continue
+        opcode = _OPCODES[code]
+        op, arg = opcode.name, opcode.arg and opcode.arg.reader(stream)
+        if op in _CONSTANTS:
+            stack.append(_CONSTANTS[op])
         elif op in _LITERALS:
             stack.append(arg)
-        elif op in _CONSTANTS:
-            stack.append(_CONSTANTS[op])
-        elif op in ("BINGET", "LONG_BINGET", "GET"):
+        elif op in ("BINGET", "LONG_BINGET"):
             stack.append(memo[arg])
-        elif op == "MEMOIZE":
-            memo[len(memo)] = stack[-1]
+        elif op in ("LONG_BINPUT", "MEMOIZE"):
+            memo[len(memo) if arg is None else arg] = stack[-1]
         elif op == "MARK":
             below_marks.append(stack)
             stack = []
+        elif op == "STOP":
+            return stack.pop()
         elif pickletools.markobject in opcode.stack_before:
             marked, stack = stack, below_marks.pop()
             _apply_to_marked(op, marked, stack)
         else:
             _apply(op, arg, stack)
-    return stack.pop()
+    raise too_many_values()
 
 
 def _apply_to_marked(op: str, marked: list[Any], stack: list[Any]) -> None:
@@ -104,7 +114,7 @@ def _apply_to_marked(op: str, marked: list[Any], stack: list[Any]) -> None:
 def _apply(op: str, arg: Any, stack: list[Any]) -> None:
     match op:
         case "GLOBAL":
-            stack.append(SavedObject(arg.replace(" ", ".")))
+            stack.append(SavedObject(arg[:400].replace(" ", ".")))
         case "STACK_GLOBAL":
             name, module = stack.pop(), stack.pop()
             stack.append(SavedObject(module[:200] + "." + name[:200]))
@@ -124,7 +134,7 @@ def _apply(op: str, arg: Any, stack: list[Any]) -> None:
             stack[-1] = SavedObject("torch.Storage")
         case "POP":
             stack.pop()
-        case "PROTO" | "FRAME" | "STOP":
+        case "PROTO" | "FRAME":
             pass
         case _ if op in _EMPTY:
             stack.append(_EMPTY[op]())
@@ -149,7 +159,7 @@ def _set_entries(target: Any, keys_and_values: list[Any]) -> None:
         raise TypeError("not a mapping")
     for key, value in zip(keys_and_values[::2], keys_and_values[1::2], strict=True):
         # Only text is hashed. Any other key is wrapped, and so compared by identity.
-        entries[key if isinstance(key, str | SavedObject) else SavedObject("None", [key])] = value
+        entries[key if isinstance(key, (str, SavedObject)) else SavedObject("None", [key])] = value
 
 
 def _unsupported(op: str) -> BadFile:
