@@ -11,3 +11,7 @@ class BadFile(RunlakeError):
 
 class QueryError(RunlakeError):
     """SQL that was refused or that failed."""
+
+
+class WarehouseError(RunlakeError):
+    """A warehouse that is missing, damaged, locked, too new or not writable."""

@@ -1,0 +1,111 @@
+"""The content of runlake.toml, validated."""
+
+import difflib
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+
+from .errors import RunlakeError
+
+
+class Section(BaseModel):
+    """A table of runlake.toml. An unknown key is refused, with the nearest known one."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        for key in values if isinstance(values, dict) else ():
+            if key not in cls.model_fields:
+                near = difflib.get_close_matches(key, cls.model_fields, n=1)
+                hint = f"Did you mean `{near[0]}`?" if near else f"Known keys: {', '.join(cls.model_fields)}."
+                raise ValueError(f"unknown key `{key}`. {hint}")
+        return values
+
+
+class Config(Section, BaseSettings):
+    """A variable such as RUNLAKE_LOCK_WAIT_SECONDS overrides the file's key."""
+
+    model_config = SettingsConfigDict(env_prefix="RUNLAKE_", env_ignore_empty=True)
+
+    warehouse: str | None = None
+    sources: list[str] = []
+    include: list[str] = []
+    exclude: list[str] = []
+    path_patterns: list[str] = []
+    aliases: dict[str, str] = {}
+    better: dict[str, Literal["min", "max", "none"]] = {}
+    lock_wait_seconds: float = Field(600, ge=0)
+    snapshot_grace_seconds: float = Field(3600, ge=0)
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+    @field_validator("path_patterns")
+    @classmethod
+    def _check_patterns(cls, patterns: list[str]) -> list[str]:
+        for pattern in patterns:
+            names = re.findall(r"\{([A-Za-z_]\w*)\}", pattern)
+            if not names or len(set(names)) < len(names) or not pattern.count("{") == pattern.count("}") == len(names):
+                raise ValueError(f"`{pattern}` needs placeholders with distinct names, as in `lr{{lr}}/seed{{seed}}`")
+        return patterns
+
+    @field_validator("aliases")
+    @classmethod
+    def _check_aliases(cls, aliases: dict[str, str]) -> dict[str, str]:
+        for key, name in aliases.items():
+            if not name.strip():
+                raise ValueError(f"`{key}` needs a name to stand for")
+        return aliases
+
+    def stored_rules(self) -> dict[str, Any]:
+        """What the warehouse remembers, so that a load started without this file gives the same rows."""
+        return self.model_dump(mode="json", include={"aliases", "better", "path_patterns"})
+
+    @classmethod
+    def of(cls, values: dict[str, Any], origin: str = "A RUNLAKE_ variable") -> Self:
+        try:
+            return cls(**values)
+        except SettingsError as error:
+            raise RunlakeError(f"A RUNLAKE_ variable: {error}. Write a list or a table as JSON.") from error
+        except ValidationError as error:
+            problems = [
+                ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]]))
+                for problem in error.errors()
+            ]
+            raise RunlakeError(f"{origin}: " + "; ".join(problems).replace("Value error, ", "")) from error
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """Paths in the file are relative to the file."""
+        try:
+            values = tomllib.loads(path.read_text("utf-8-sig"))
+        except OSError as error:
+            raise RunlakeError(f"Cannot read {path}: {error.strerror}.") from error
+        except ValueError as error:
+            raise RunlakeError(f"{path} is not valid TOML in UTF-8: {error}. Correct it and try again.") from error
+        config = cls.of(values, str(path))
+        return config.model_copy(
+            update={
+                "warehouse": config.warehouse and anchored(config.warehouse, path),
+                "sources": [anchored(source, path) for source in config.sources],
+            }
+        )
+
+
+def anchored(location: str, config_path: Path) -> str:
+    return location if "://" in location else str(config_path.absolute().parent / os.path.expanduser(location))

@@ -1,0 +1,94 @@
+"""Tables to and from Parquet bytes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from .tables import METRICS, SUPERSEDED, Table
+
+ROW_GROUP_ROWS = 60_000
+
+_ARROW_TYPES = {
+    "varchar": pa.string(),
+    "bigint": pa.int64(),
+    "double": pa.float64(),
+    "boolean": pa.bool_(),
+    "timestamptz": pa.timestamp("us", tz="UTC"),
+    "blob": pa.large_binary(),
+}
+
+# Times in rows are whole microseconds since 1970, which is far quicker than datetime objects.
+Row = dict[str, Any]
+
+
+@cache
+def arrow_schema(table: Table) -> pa.Schema:
+    return pa.schema([(column.name, _ARROW_TYPES[column.type]) for column in table.columns])
+
+
+def from_columns(table: Table, columns: Mapping[str, Sequence[Any]]) -> pa.Table:
+    schema = arrow_schema(table)
+    return pa.table([pa.array(columns[field.name], field.type) for field in schema], schema=schema)
+
+
+def from_rows(table: Table, rows: Iterable[Mapping[str, Any]]) -> pa.Table:
+    listed = list(rows)
+    return from_columns(table, {name: [row[name] for row in listed] for name in table.column_names})
+
+
+def from_tuples(table: Table, rows: Iterable[Sequence[Any]]) -> pa.Table:
+    columns = list(zip(*rows, strict=True)) or [()] * len(table.columns)
+    return from_columns(table, dict(zip(table.column_names, columns, strict=True)))
+
+
+def to_columns(data: pa.Table) -> list[list[Any]]:
+    return [
+        (column.cast(pa.int64()) if pa.types.is_timestamp(column.type) else column).to_pylist()
+        for column in data.columns
+    ]
+
+
+def to_rows(data: pa.Table) -> list[Row]:
+    names = data.column_names
+    return [dict(zip(names, values, strict=True)) for values in zip(*to_columns(data), strict=True)]
+
+
+def encode(table: Table | None, data: pa.Table) -> bytes:
+    """Parquet for a declared table, or with None for any other."""
+    options: dict[str, Any] = {}
+    if table in (METRICS, SUPERSEDED):
+        options = {
+            "use_dictionary": _text_columns(table),
+            "column_encoding": dict.fromkeys(("step", "entry", "wall_time"), "DELTA_BINARY_PACKED"),
+            "write_statistics": ["run_id", "split", "metric"],
+            "write_batch_size": ROW_GROUP_ROWS,
+        }
+    sink = pa.BufferOutputStream()
+    # Without the Arrow schema, every reader sees plain strings where we hold dictionaries.
+    pq.write_table(
+        data,
+        sink,
+        compression="zstd",
+        compression_level=1,
+        row_group_size=ROW_GROUP_ROWS,
+        store_schema=False,
+        **options,
+    )
+    return sink.getvalue().to_pybytes()
+
+
+def decode(table: Table, data: bytes, columns: Sequence[str] | None = None) -> pa.Table:
+    """The text of point tables stays dictionary-encoded, which takes a fraction of the memory."""
+    file = pq.ParquetFile(
+        pa.BufferReader(data),
+        read_dictionary=_text_columns(table) if table in (METRICS, SUPERSEDED) else None,
+        binary_type=pa.large_binary(),
+    )
+    return file.read(columns=columns)
+
+
+def _text_columns(table: Table) -> list[str]:
+    return [column.name for column in table.columns if column.type == "varchar"]

@@ -1,0 +1,288 @@
+"""Every table, declared once. Parquet schemas, catalog comments and the data dictionary derive from this."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+FORMAT_VERSION = 1
+
+ColumnType = Literal["varchar", "bigint", "double", "boolean", "timestamptz", "blob"]
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: ColumnType
+    description: str
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    description: str
+    key: tuple[str, ...]
+    columns: tuple[Column, ...]
+    # A sharded table has one file per group of whole runs, so that a load rewrites little of it.
+    sharded: bool = False
+
+    @property
+    def public(self) -> bool:
+        return not self.name.startswith("_")
+
+    @property
+    def column_names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+
+_RUN_ID = Column("run_id", "varchar", "The run. It never changes once the run is stored.")
+_SERIES_KEY = (
+    _RUN_ID,
+    Column("split", "varchar", "train, eval, test, or summary for closing figures."),
+    Column("dataset", "varchar", "The evaluation set; default for an unnamed one."),
+    Column("metric", "varchar", "Canonical name of the quantity."),
+)
+_STEP = Column("step", "bigint", "Position in the run. runs.step_unit says what it counts.")
+_RAW_KEY = Column("raw_key", "varchar", "The key as it was logged.")
+_ENTRY = Column("entry", "bigint", "Order of the record within the run.")
+_FILE_PATH = Column("file_path", "varchar", "Absolute path or URL of the file.")
+_POINT = (
+    *_SERIES_KEY,
+    _STEP,
+    Column("value", "double", "A finite number, or NULL."),
+    Column("non_finite", "varchar", "nan, inf or -inf when that was logged. NULL for a logged null."),
+    Column("epoch", "double", "Passes over the training data, where logged."),
+    Column("tokens", "bigint", "Tokens seen so far, carried across counter resets, where logged."),
+    Column("wall_time", "timestamptz", "When the point was logged, where known."),
+    Column("elapsed_seconds", "double", "Seconds since the run began, where known."),
+    _RAW_KEY,
+    Column("source_format", "varchar", "The kind of file that the point came from."),
+    _ENTRY,
+)
+
+METRICS = Table(
+    "metrics",
+    "One row per logged number.",
+    ("run_id", "split", "dataset", "metric", "step"),
+    _POINT,
+    sharded=True,
+)
+
+SUPERSEDED = Table(
+    "superseded",
+    "One row per point that gave way to another.",
+    (),
+    (*_POINT, Column("reason", "varchar", "repeated_step, rewound, continued or outranked.")),
+    sharded=True,
+)
+
+ANNOTATIONS = Table(
+    "annotations",
+    "One row per logged value that is not a number, such as text or a list.",
+    (),
+    (_RUN_ID, _STEP, _ENTRY, _RAW_KEY, Column("json", "varchar", "The value, as JSON.")),
+    sharded=True,
+)
+
+SERIES = Table(
+    "series",
+    "One row per curve, with its statistics. Value statistics count finite points only.",
+    ("run_id", "split", "dataset", "metric"),
+    (
+        *_SERIES_KEY,
+        Column("points", "bigint", "Rows in metrics."),
+        Column("non_finite_points", "bigint", "Points that were NaN or infinite."),
+        Column("first_step", "bigint", "Step of the first point."),
+        Column("last_step", "bigint", "Step of the last point."),
+        Column("first_value", "double", "First finite value."),
+        Column("last_value", "double", "Last finite value."),
+        Column("min_value", "double", "Lowest value."),
+        Column("max_value", "double", "Highest value."),
+        Column("step_at_min", "bigint", "First step with the lowest value."),
+        Column("step_at_max", "bigint", "First step with the highest value."),
+        Column("mean_value", "double", "Mean of the values."),
+        Column("std_value", "double", "Sample standard deviation of the values."),
+        Column("head_mean", "double", "Mean of the first tenth of the values."),
+        Column("tail_mean", "double", "Mean of the last tenth of the values."),
+        Column("head_std", "double", "Sample standard deviation of the first tenth."),
+        Column("tail_std", "double", "Sample standard deviation of the last tenth."),
+        Column("window_points", "bigint", "Values in a tenth: rounded down, and at least one."),
+        Column("better", "varchar", "min or max; NULL where neither direction is better."),
+        Column("variant", "varchar", "Which meaning the name has here; NULL where that is not known."),
+        Column("raw_keys", "varchar", "The keys that it was logged under, separated by a comma and a space."),
+    ),
+    sharded=True,
+)
+
+PARAMS = Table(
+    "params",
+    "One row per run and hyper-parameter.",
+    ("run_id", "param"),
+    (
+        _RUN_ID,
+        Column("param", "varchar", "Bare for training arguments, else state., model., adapter., version., path."),
+        Column("value_text", "varchar", "The value as text; lists are JSON. NULL for an unset one."),
+        Column("value_number", "double", "The value, where it is a finite number."),
+        Column("source", "varchar", "The file that gave it, relative to the output directory."),
+    ),
+    sharded=True,
+)
+
+RUNS = Table(
+    "runs",
+    "One row per run.",
+    ("run_id",),
+    (
+        _RUN_ID,
+        Column("name", "varchar", "Short and unique. A load never changes it."),
+        Column("experiment", "varchar", "The tracker's experiment, else the output directory's parent."),
+        Column("path", "varchar", "The output directory, or the file of a run that is one file."),
+        Column("owner", "varchar", "The user who owns the log files."),
+        Column("format", "varchar", "The best kind of log that the run has."),
+        Column("trainer", "varchar", "The kind of training, such as grpo, dpo or sft, where it can be told."),
+        Column("model", "varchar", "The model that training started from, where recorded."),
+        Column("status", "varchar", "finished, unfinished (running or crashed) or unknown."),
+        Column("step_unit", "varchar", "What a step counts, such as optimizer_step or epoch."),
+        Column("steps_done", "bigint", "The last step reached."),
+        Column("steps_planned", "bigint", "The step at which training was to end."),
+        Column("best_step", "bigint", "The step that the trainer declared best."),
+        Column("best_metric", "varchar", "The evaluation metric that the trainer judged by."),
+        Column("best_value", "double", "That metric's value at the best step."),
+        Column("forked_from", "varchar", "run_id of the run whose checkpoint this one resumed from."),
+        Column("fork_step", "bigint", "The step of that checkpoint."),
+        Column("contained_in", "varchar", "run_id of a run elsewhere that holds this one's whole history."),
+        Column("source_present", "boolean", "Whether a log file still held the run at the last load."),
+        Column("started_at", "timestamptz", "First logged time, else the oldest log file's."),
+        Column("last_activity_at", "timestamptz", "Last logged time, else the newest log file's."),
+        Column("first_seen_at", "timestamptz", "The load that first stored the run."),
+        Column("updated_at", "timestamptz", "The last load that changed its data."),
+    ),
+)
+
+TAGS = Table(
+    "tags",
+    "One row per run and label that a user set.",
+    ("run_id", "tag"),
+    (_RUN_ID, Column("tag", "varchar", "The label's name."), Column("tag_value", "varchar", "Its value.")),
+)
+
+CHECKPOINTS = Table(
+    "checkpoints",
+    "One row per run and saved step.",
+    ("run_id", "step"),
+    (
+        _RUN_ID,
+        _STEP,
+        Column("checkpoint_path", "varchar", "The checkpoint's directory."),
+        Column("on_disk", "boolean", "Whether it was still there, and still this run's, at the last load."),
+    ),
+)
+
+FILES = Table(
+    "files",
+    "One row per file that could be a log, and per folder that was passed over.",
+    ("file_path",),
+    (
+        _FILE_PATH,
+        Column("size_bytes", "bigint", "Its size when last seen."),
+        Column("modified_at", "timestamptz", "Its modification time when last seen."),
+        Column("file_status", "varchar", "loaded, covered, empty, ignored, rejected or forgotten."),
+        Column("reason", "varchar", "Why it was not loaded, and the fix."),
+        Column("file_present", "boolean", "False once it is deleted. The row stays if a run came from it."),
+    ),
+)
+
+RUN_FILES = Table(
+    "run_files", "One row per run and file that it came from.", ("run_id", "file_path"), (_RUN_ID, _FILE_PATH)
+)
+
+INGESTS = Table(
+    "ingests",
+    "One row per load that changed something.",
+    ("ingest_id",),
+    (
+        Column("ingest_id", "bigint", "Number of the snapshot that it wrote."),
+        Column("ingest_started_at", "timestamptz", "When it began."),
+        Column("ingest_finished_at", "timestamptz", "When it began to commit."),
+        Column("sources", "varchar", "The paths that it crawled, as a JSON list."),
+        Column("runs_new", "bigint", "Runs that it added."),
+        Column("runs_updated", "bigint", "Runs that grew, changed or moved."),
+        Column("runs_unchanged", "bigint", "Other runs under those paths."),
+        Column("files_read", "bigint", "New or changed files."),
+        Column("files_rejected", "bigint", "Files under those paths that cannot be used."),
+        Column("runlake_version", "varchar", "The version that ran it."),
+        Column("format_version", "bigint", "The warehouse format that it wrote."),
+    ),
+)
+
+# The tables below are the loader's memory. They are no part of the public contract.
+
+_HISTORY = (
+    _RUN_ID,
+    Column("home", "varchar", "The output directory whose files are judged together."),
+    Column("birthplace", "varchar", "The home in which the run got its id."),
+    Column("run_path", "varchar", "As runs.path."),
+    Column("tracker_id", "varchar", "The tracker's own id for the run."),
+    Column("parent_id", "varchar", "As runs.forked_from, kept while the parent is forgotten."),
+    Column("opening", "bigint", "Hash of the first entry: runs that differ in it cannot hold one another."),
+    Column("trained", "bigint", "Training entries in the chain."),
+    Column("chain", "blob", "Running hash of the history, 8 bytes an entry."),
+    Column("memory", "varchar", "JSON: what the logs declared, and how far each append-only file was read."),
+)
+
+HISTORIES = Table("_histories", "What identifies each run.", ("run_id",), _HISTORY, sharded=True)
+
+FORGOTTEN = Table(
+    "_forgotten",
+    "What identifies each forgotten run, so that no load brings it back.",
+    ("run_id",),
+    (
+        *_HISTORY,
+        Column("run_name", "varchar", "The name that it had."),
+        Column("forgotten_at", "timestamptz", "When it was forgotten."),
+    ),
+)
+
+TRASH = Table(
+    "_trash",
+    "The rows of recently forgotten runs.",
+    ("run_id", "table_name"),
+    (
+        _RUN_ID,
+        Column("table_name", "varchar", "Where the rows were."),
+        Column("parquet", "blob", "The rows."),
+    ),
+)
+
+SOURCES = Table(
+    "_sources",
+    "files, with what is needed to notice a change.",
+    ("file_path",),
+    (
+        *FILES.columns,
+        Column("home", "varchar", "The home that the file was first assigned to."),
+        Column("signature", "varchar", "Changes when the file does. Empty to have it read again."),
+        Column("device", "varchar", "Its file system, to tell an unmounted one from a deletion."),
+    ),
+)
+
+LINKS = Table(
+    "_links",
+    "run_files and checkpoints, for forgotten runs too.",
+    ("run_id", "file_path"),
+    (
+        _RUN_ID,
+        _FILE_PATH,
+        Column("is_log", "boolean", "False for parameters and results."),
+        Column("saved_step", "bigint", "The step, for a checkpoint's state."),
+        Column("held", "boolean", "False once the file is deleted or holds another run."),
+    ),
+)
+
+TABLES: dict[str, Table] = {
+    table.name: table
+    for table in (
+        *(RUNS, METRICS, SERIES, PARAMS, TAGS, CHECKPOINTS, SUPERSEDED, ANNOTATIONS),
+        *(FILES, RUN_FILES, INGESTS, HISTORIES, FORGOTTEN, TRASH, SOURCES, LINKS),
+    )
+}
+PUBLIC_TABLES = tuple(table for table in TABLES.values() if table.public)
+SHARDED_TABLES = tuple(table for table in TABLES.values() if table.sharded)
