@@ -1,0 +1,5 @@
+"""The `runlake` command."""
+
+from .entry import main
+
+__all__ = ["main"]

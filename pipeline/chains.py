@@ -29,7 +29,9 @@ def _telling(series: tuple[Series, ...], splits: tuple[str, ...]) -> Mask:
     return np.array([one.split in splits and not is_timing(one.raw_key) for one in series], bool)
 
 
-def history_chain(points: Points, splits: tuple[str, ...] = ("train",), by_step: bool = False) -> tuple[Hashes, Ints]:
+def history_chain(
+    points: Points, splits: tuple[str, ...] = ("train",), by_step: bool = False
+) -> tuple[Hashes, Ints]:
     """One hash for each entry (or step) of these splits, timing keys aside, and the step of each."""
     telling = _telling(points.series, splits)[points.series_index]
     if not telling.any():

@@ -63,7 +63,11 @@ class Globs:
     """A glob matches a path's last parts: its name, or more if it has slashes."""
 
     def __init__(self, globs: Sequence[str]) -> None:
-        bodies = [translate(re.sub(r"^(?:\./|\*\*/)+", "", glob).rstrip("/")) for glob in globs if "/" in glob.rstrip("/")]
+        bodies = [
+            translate(re.sub(r"^(?:\./|\*\*/)+", "", glob).rstrip("/"))
+            for glob in globs
+            if "/" in glob.rstrip("/")
+        ]
         names = [translate(glob.rstrip("/")) for glob in globs if "/" not in glob.rstrip("/")]
         self._path = re.compile("(?:.*/)?(?:" + "|".join(bodies) + ")", re.DOTALL) if bodies else None
         self._name = re.compile("|".join(names)) if names else None
@@ -72,7 +76,9 @@ class Globs:
         return bool(self._path or self._name)
 
     def match(self, path: str) -> bool:
-        return bool((self._name and self._name.match(name_of(path))) or (self._path and self._path.match(path)))
+        return bool(
+            (self._name and self._name.match(name_of(path))) or (self._path and self._path.match(path))
+        )
 
 
 @dataclass
@@ -94,7 +100,9 @@ class _Visit(NamedTuple):
 def recognise(file: SourceFile, requested: bool) -> Reader | None:
     head = file.head()
     for reader in all_readers().values():
-        if (requested or file.name.lower().endswith(reader.suffixes)) and reader.recognises(file, head, requested):
+        if (requested or file.name.lower().endswith(reader.suffixes)) and reader.recognises(
+            file, head, requested
+        ):
             return reader
     return None
 
@@ -104,7 +112,9 @@ class Crawler:
         self._include, self._exclude = Globs(include), Globs(exclude)
         self._signatures = signatures
         self._readers = list(all_readers().values())
-        self._suffixes = tuple({".json", ".jsonl", ".txt", ".csv"}.union(*(r.suffixes for r in self._readers)))
+        self._suffixes = tuple(
+            {".json", ".jsonl", ".txt", ".csv"}.union(*(r.suffixes for r in self._readers))
+        )
         self._listings: dict[str, Folder] = {}
 
     def crawl(self, roots: Sequence[Root], on_folders: Callable[[int], None]) -> Crawl:
@@ -132,7 +142,9 @@ class Crawler:
             crawl.skipped[skipped.path] = skipped
         crawl.reach += visit.linked
 
-    def _visit_all(self, storage: Storage, level: list[tuple[str, bool]], pool: ThreadPoolExecutor) -> list[_Visit]:
+    def _visit_all(
+        self, storage: Storage, level: list[tuple[str, bool]], pool: ThreadPoolExecutor
+    ) -> list[_Visit]:
         visits: list[_Visit] = []
         wall, cpu = time.perf_counter(), time.thread_time()
         for done, folder in enumerate(level, 1):
@@ -165,7 +177,12 @@ class Crawler:
                 child = child_of(path, name)
                 target = links.get(name, child)
                 # A link to an ancestor is a loop, and may lead to the whole machine.
-                if name in skip or _NEVER_ENTERED.fullmatch(name) or self._exclude.match(child) or is_within(path, target):
+                if (
+                    name in skip
+                    or _NEVER_ENTERED.fullmatch(name)
+                    or self._exclude.match(child)
+                    or is_within(path, target)
+                ):
                     continue
                 visit.subfolders.append((target, included or self._include.match(child)))
                 if name in links:
@@ -205,7 +222,9 @@ class Crawler:
             if name in roles or _NEVER_OPENED.fullmatch(name):
                 continue
             path, is_text = child_of(folder.path, name), name.lower().endswith(self._suffixes)
-            if (included and is_text) or (self._include and self._include.match(path) and (is_text or name.endswith((".log", ".tsv")))):
+            if (included and is_text) or (
+                self._include and self._include.match(path) and (is_text or name.endswith((".log", ".tsv")))
+            ):
                 self._add(storage, path, LOOSE, output_directory(folder.path), True, visit)
             elif is_text and not in_checkpoint and not self._exclude.match(path):
                 sniffed.append(path)
@@ -245,10 +264,16 @@ class Crawler:
                 files, subfolders, _ = storage.list(path)
             except OSError:
                 files, subfolders = [], []
-            self._listings[path] = Folder(path, files, subfolders, lambda other: self._look_at(storage, other))
+            self._listings[path] = Folder(
+                path, files, subfolders, lambda other: self._look_at(storage, other)
+            )
         return self._listings[path]
 
 
 def unreadable(error: OSError) -> str:
-    fix = "Give the loading user read access." if isinstance(error, PermissionError) else "The next load tries again."
+    fix = (
+        "Give the loading user read access."
+        if isinstance(error, PermissionError)
+        else "The next load tries again."
+    )
     return f"cannot be read ({error.strerror or error}). {fix}"

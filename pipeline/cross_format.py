@@ -45,7 +45,11 @@ def close(one: Floats, other: Floats) -> Mask:
     """Equal to the precision of the coarser side. NaN equals null."""
     with np.errstate(invalid="ignore", over="ignore"):
         tolerance = np.maximum(max(_rounding(one), _rounding(other)), _RELATIVE_PRECISION * np.abs(one))
-        return (np.abs(one - other) <= tolerance) & np.isfinite(one) | (one == other) | (np.isnan(one) & np.isnan(other))
+        return (
+            (np.abs(one - other) <= tolerance) & np.isfinite(one)
+            | (one == other)
+            | (np.isnan(one) & np.isnan(other))
+        )
 
 
 def _rounding(values: Floats) -> float:
@@ -89,7 +93,9 @@ def agreement(stored: Points, incoming: Points, shift: int = 0) -> Agreement | N
 
 def _other_formats(run: Run, incoming: Points) -> Points:
     own = {series.source_format for series in incoming.series}
-    return run.points.select(run.points.per_point([series.source_format not in own for series in run.points.series]))
+    return run.points.select(
+        run.points.per_point([series.source_format not in own for series in run.points.series])
+    )
 
 
 def best_agreeing(runs: Iterable[Run], incoming: Points) -> Run | None:
@@ -104,7 +110,10 @@ def best_agreeing(runs: Iterable[Run], incoming: Points) -> Run | None:
 
 def agrees_when_shifted(stored: Points, incoming: Points) -> bool:
     """Whether both hold the same curves on different steps, as when one counts epochs from 0 and one from 1."""
-    if any((found := agreement(stored, incoming, shift)) and found.complete and found.steps > 1 for shift in (-1, 1)):
+    if any(
+        (found := agreement(stored, incoming, shift)) and found.complete and found.steps > 1
+        for shift in (-1, 1)
+    ):
         return True
     theirs = curves_of(stored)
     pairs = [
@@ -133,7 +142,9 @@ def covers(runs: Iterable[Run], incoming: Points) -> bool:
 
 def reconcile_formats(points: Points) -> Points:
     """A lower source keeps only its times, its steps after the better one's last, and series that that lacks."""
-    ranks = [rank_of(TRAINER_STATE if one.source_format == RESULTS else one.source_format) for one in points.series]
+    ranks = [
+        rank_of(TRAINER_STATE if one.source_format == RESULTS else one.source_format) for one in points.series
+    ]
     if len(set(ranks)) < 2:
         return points
     rank, step, wall_time = points.per_point(ranks, np.int64), points.step, points.wall_time

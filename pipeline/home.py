@@ -24,6 +24,8 @@ from .run import Facts, Link, Param, Run
 from .run_params import as_params, authority, set_params, source_name
 from .sources import SourceFile
 
+FORGOTTEN_REASON = "holds a forgotten run. Load with --restore-forgotten."
+
 _PARAM_FILE_BYTES = 16 * 1024**2
 _STILL_EMPTY = "is empty. It is read again when it changes; if its job has ended, exclude it."
 
@@ -71,7 +73,9 @@ class Home:
         self._place_results()
         self._place_params()
         # A tracker's entry for a job that never logged a number is no run.
-        for run in [run for run in self.runs if not run.run_id and not len(run.points) and not run.points.notes]:
+        for run in [
+            run for run in self.runs if not run.run_id and not len(run.points) and not run.points.notes
+        ]:
             self.runs.remove(run)
             for path in run.links:
                 if not any(path in other.links for other in self.runs):
@@ -92,7 +96,9 @@ class Home:
         except FileNotFoundError:
             self.verdicts[file.path] = Verdict("ignored", "was deleted during the load.", retry=True)
         except OSError as error:
-            self.verdicts[file.path] = Verdict("rejected", unreadable(error), True, not isinstance(error, PermissionError))
+            self.verdicts[file.path] = Verdict(
+                "rejected", unreadable(error), True, not isinstance(error, PermissionError)
+            )
         except Exception as error:
             reason = f"could not be understood ({type(error).__name__}: {error}). Exclude it, and please report this."
             self.verdicts[file.path] = Verdict("rejected", reason, retry=True)
@@ -114,7 +120,9 @@ class Home:
             logs = list(reader.read(file))
             self.verdicts[file.path] = Verdict("empty", "holds no metrics. It is read again when it changes.")
             default = file.path if role == LOOSE else self.job.home
-            self._streams += [Stream(file, log, reader.format, log.path or default, role == LOOSE) for log in logs]
+            self._streams += [
+                Stream(file, log, reader.format, log.path or default, role == LOOSE) for log in logs
+            ]
 
     def _read_histories(self) -> list[History]:
         """Largest first, so that each checkpoint's history is compared with a longer one and not parsed."""
@@ -137,9 +145,13 @@ class Home:
                         parsed.append((text, History(file, log)))
                     else:
                         self._empty_states.append((file, log))
-                        self.verdicts[file.path] = Verdict("empty", "has an empty log_history: nothing was logged yet.")
+                        self.verdicts[file.path] = Verdict(
+                            "empty", "has an empty log_history: nothing was logged yet."
+                        )
         # By time, since the highest checkpoint is sometimes the stale one. A loose copy comes last.
-        return sorted((history for _, history in parsed), key=lambda h: (bool(h.log.path), h.file.modified, h.file.size))
+        return sorted(
+            (history for _, history in parsed), key=lambda h: (bool(h.log.path), h.file.modified, h.file.size)
+        )
 
     def _place_histories(self) -> None:
         loose = {file.path for file, is_loose in self._states if is_loose}
@@ -148,7 +160,9 @@ class Home:
             for file, _ in history.states:
                 self._settle(file, [run])
                 if file.path in loose and run.path != file.path and not run.forgotten:
-                    self.verdicts[file.path] = Verdict("covered", "holds the history of a run in its directory.")
+                    self.verdicts[file.path] = Verdict(
+                        "covered", "holds the history of a run in its directory."
+                    )
 
     def _place_streams(self) -> None:
         fed: dict[str, list[Run]] = {}
@@ -159,7 +173,14 @@ class Home:
             if stream.log.tracker_id:
                 return False, False, 0, False, stream.log.started_at or stream.began, stream.file.path
             is_evaluation = not any(series.split == "train" for series in points.series)
-            return not len(points), stream.loose, rank_of(stream.format), is_evaluation, stream.began, stream.file.path
+            return (
+                not len(points),
+                stream.loose,
+                rank_of(stream.format),
+                is_evaluation,
+                stream.began,
+                stream.file.path,
+            )
 
         for stream in sorted(self._streams, key=order):
             runs = fed.setdefault(stream.file.path, [])
@@ -168,7 +189,9 @@ class Home:
                     runs.append(place_tracked(self.runs, stream, home))
                 elif len(stream.log.points):
                     runs += place_stream(self.runs, stream, home)
-                    self.verdicts[stream.file.path] = Verdict("covered", "holds the same curves as a better source.")
+                    self.verdicts[stream.file.path] = Verdict(
+                        "covered", "holds the same curves as a better source."
+                    )
                 elif stream.log.params and (run := place_declarations(self.runs, stream)):
                     runs.append(run)
                 if runs:
@@ -184,7 +207,7 @@ class Home:
             if file.path in other.links and other not in runs:
                 other.links[file.path] = other.links[file.path]._replace(held=False)
         if all(run.forgotten for run in runs):
-            self.verdicts[file.path] = Verdict("forgotten", "holds a forgotten run. Load with --restore-forgotten.")
+            self.verdicts[file.path] = Verdict("forgotten", FORGOTTEN_REASON)
 
     def _reconsider_idle(self) -> None:
         for candidate in self.job.idle:
@@ -198,14 +221,21 @@ class Home:
         prefix = f"{file.folder}/"
         for run in runs:
             if run.facts.format == trainer_state.FORMAT and any(
-                link.is_log and link.held and path.startswith(prefix) and "trainer_state" in path[len(prefix) :].partition("/")[0]
+                link.is_log
+                and link.held
+                and path.startswith(prefix)
+                and "trainer_state" in path[len(prefix) :].partition("/")[0]
                 for path, link in run.links.items()
             ):
                 return run
         if is_checkpoint(file.folder):
             return runs[0] if len(runs) == 1 and not runs[0].run_id else None
         # A Trainer's own files belong to a run with a state rather than to a launch that died early.
-        return max(runs, key=lambda run: (run.facts.format == trainer_state.FORMAT, run.facts.last_written or 0), default=None)
+        return max(
+            runs,
+            key=lambda run: (run.facts.format == trainer_state.FORMAT, run.facts.last_written or 0),
+            default=None,
+        )
 
     def _place_results(self) -> None:
         files = [candidate.file for candidate in self._extras if candidate.role == RESULTS]
@@ -218,7 +248,9 @@ class Home:
             with self._judging(file):
                 step = run.facts.steps_done or int(run.points.records.step.max(initial=0))
                 points = results.read_results(file, step)
-                self.verdicts[file.path] = Verdict("loaded") if len(points) else Verdict("empty", "holds no figures.")
+                self.verdicts[file.path] = (
+                    Verdict("loaded") if len(points) else Verdict("empty", "holds no figures.")
+                )
                 run.add(points.missing_from(trainer_points(run.points)).numbered_after(run.points), file)
                 run.links[file.path] = Link(run.facts.format == results.FORMAT)
                 self._settle(file, [run])
@@ -227,7 +259,9 @@ class Home:
         if not self._empty_states or any(not run.tracker_id for run in self.runs):
             return None
         file, log = max(self._empty_states, key=lambda state: state[1].steps_done or 0)
-        run = Run(self.job.home, self.job.home, Facts(results.FORMAT), params=as_params(log.params, file.name))
+        run = Run(
+            self.job.home, self.job.home, Facts(results.FORMAT), params=as_params(log.params, file.name)
+        )
         run.declare(log, overrule=True)
         run.links[file.path] = Link(True)
         self.runs.append(run)
@@ -249,10 +283,14 @@ class Home:
                 self.verdicts[file.path] = Verdict("covered", "is repeated by a later checkpoint.")
             else:
                 with self._judging(file):
-                    params = _parsed_params(file.name, source_name(run, file.path), file.read(_PARAM_FILE_BYTES))
+                    params = _parsed_params(
+                        file.name, source_name(run, file.path), file.read(_PARAM_FILE_BYTES)
+                    )
                     # A checkpoint's state is written last, so until then its new arguments may be another run's.
                     set_params(run, params, overrule=not saved or file.folder in read_folders)
-                    self.verdicts[file.path] = Verdict("loaded") if params else Verdict("ignored", "holds no parameters.")
+                    self.verdicts[file.path] = (
+                        Verdict("loaded") if params else Verdict("ignored", "holds no parameters.")
+                    )
                     done.add((run, file.name, saved))
                     if params:
                         run.links[file.path] = Link(False)
@@ -265,8 +303,12 @@ class Home:
         if training.any():
             run.facts.first_step = int(steps[training].min())
             if any(series.split == "summary" for series in points.series) and not run.tracker_id:
-                closing = points.in_split("summary") & (points.in_format(trainer_state.FORMAT) | points.in_format(results.FORMAT))
-                points = points.superseding(closing & (steps < steps[training & points.standing].max()), CONTINUED)
+                closing = points.in_split("summary") & (
+                    points.in_format(trainer_state.FORMAT) | points.in_format(results.FORMAT)
+                )
+                points = points.superseding(
+                    closing & (steps < steps[training & points.standing].max()), CONTINUED
+                )
         if run.facts.format != trainer_state.FORMAT:
             own = points.select(points.in_format(run.facts.format) & points.standing)
             run.chain = history_chain(own, by_step=True)[0]

@@ -45,7 +45,11 @@ def place_stream(runs: list[Run], stream: Stream, home: str) -> list[Run]:
     candidates = [run for run in runs if not run.tracker_id]
     chain = file_chain(points)
     known, read_to = _read_before(candidates, file, chain)
-    if known is None and stream.loose and covers([run for run in candidates if run.path != stream.path], points):
+    if (
+        known is None
+        and stream.loose
+        and covers([run for run in candidates if run.path != stream.path], points)
+    ):
         return []
 
     fed = [run for run in candidates if known and (run is known or _holds(run, file))]
@@ -59,7 +63,11 @@ def place_stream(runs: list[Run], stream: Stream, home: str) -> list[Run]:
             continue
         run = _run_for(candidates, launch, stream)
         if run is None:
-            if any(agrees_when_shifted(other.points, launch) for other in candidates if other.facts.format != stream.format):
+            if any(
+                agrees_when_shifted(other.points, launch)
+                for other in candidates
+                if other.facts.format != stream.format
+            ):
                 continue
             run = Run(home, stream.path, Facts(stream.format))
             runs.append(run)
@@ -100,7 +108,9 @@ def place_declarations(runs: list[Run], stream: Stream) -> Run | None:
     nearby = [run for run in runs if run.path == stream.path and not run.tracker_id]
     if not nearby:
         return None
-    run = min(nearby, key=lambda run: abs(run.facts.launched - (stream.log.started_at or stream.file.modified)))
+    run = min(
+        nearby, key=lambda run: abs(run.facts.launched - (stream.log.started_at or stream.file.modified))
+    )
     set_params(run, as_params(stream.log.params, source_name(run, stream.file.path)))
     run.links[stream.file.path] = Link(False)
     return run
@@ -114,7 +124,12 @@ def launch_starts(points: Points, one_record_per_step: bool) -> list[int]:
         positions = positions[np.argsort(entry[positions], kind="stable")]
         advance = np.diff(step[positions])
         new_record = np.diff(entry[positions]) > 0
-        rewinds.append((positions[1:][(advance <= 0 if one_record_per_step else advance < 0) & new_record], len(positions)))
+        rewinds.append(
+            (
+                positions[1:][(advance <= 0 if one_record_per_step else advance < 0) & new_record],
+                len(positions),
+            )
+        )
     # The typical series decides, so that one with a counter of its own does not cut the run into pieces.
     rewinds = sorted((pair for pair in rewinds if pair[1] > 1), key=lambda pair: (len(pair[0]), -pair[1]))
     if not rewinds or not len(typical := rewinds[(len(rewinds) - 1) // 2][0]):
@@ -159,7 +174,9 @@ def _resume_reading(run: Run, records: Points, stream: Stream, chain: Hashes, re
     fresh = records.missing_from(run.points.select(same_format))
     if len(training := records.step[records.in_split("train")]):
         dropped = ~np.isin(run.points.hashes(), stream.log.points.hashes())
-        run.points = run.points.superseding(same_format & dropped & (run.points.step >= training.min()), REWOUND)
+        run.points = run.points.superseding(
+            same_format & dropped & (run.points.step >= training.min()), REWOUND
+        )
     run.add(fresh.numbered_after(run.points), stream.file)
 
 
@@ -176,7 +193,9 @@ def _run_for(runs: list[Run], launch: Points, stream: Stream) -> Run | None:
         return next((run for run in reversed(nearby) if run.facts.launched <= began), nearby[0])
     latest = nearby[-1]
     if latest.forgotten:
-        return latest if launch.step[launch.in_split("train")].min() > (latest.facts.first_step or 0) else None
+        return (
+            latest if launch.step[launch.in_split("train")].min() > (latest.facts.first_step or 0) else None
+        )
     if _restarts(latest, launch, None):
         return None
     if latest.facts.format not in (stream.format, RESULTS):

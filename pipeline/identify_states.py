@@ -74,7 +74,11 @@ def _adopt_state(run: Run, file: SourceFile, log: Log) -> None:
     if is_latest:
         run.declare(log, overrule=True)
     # Every state of a run declares these, so they are not credited to one checkpoint.
-    set_params(run, as_params(log.params, file.name if file.folder != run.home else source_name(run, file.path)), is_latest)
+    set_params(
+        run,
+        as_params(log.params, file.name if file.folder != run.home else source_name(run, file.path)),
+        is_latest,
+    )
     if run.changed:
         run.written(file)
     run.links[file.path] = Link(True, log.steps_done if is_checkpoint(file.folder) else None)
@@ -88,8 +92,10 @@ def _related(run: Run, points: Points, chain: Hashes, trained: int) -> bool:
     for splits in (_EVALUATIONS, _OTHERS):
         ours, theirs = history_chain(points, splits)[0], history_chain(stored, splits)[0]
         if len(ours) and len(theirs):
-            return prefix_related(ours, theirs) if trained == run.trained else (
-                holds(ours, theirs) if trained else holds(theirs, ours)
+            return (
+                prefix_related(ours, theirs)
+                if trained == run.trained
+                else (holds(ours, theirs) if trained else holds(theirs, ours))
             )
     # Nothing but timing or text on both sides: the same only if nothing is new.
     return not len(chain) and not len(run.chain) and not len(points.missing_from(stored))
@@ -100,7 +106,9 @@ def _awaiting_its_state(runs: list[Run], points: Points) -> Run | None:
     stateless = [run for run in runs if run.facts.format != FORMAT and not run.tracker_id]
     if not stateless:
         return None
-    return best_agreeing(stateless, points) or next((run for run in stateless if run.facts.format == RESULTS), None)
+    return best_agreeing(stateless, points) or next(
+        (run for run in stateless if run.facts.format == RESULTS), None
+    )
 
 
 def _note_fork(child: Run, runs: list[Run], history: History, chain: Hashes, steps: Ints) -> None:

@@ -72,13 +72,16 @@ def trainer_of(series: tuple[Series, ...], args_class: str | None) -> str | None
 
 
 @lru_cache(maxsize=4096)
-def wanted_names(series: tuple[Series, ...], trainer: str | None, user: UserRules = NO_USER_RULES) -> tuple[str, ...]:
+def wanted_names(
+    series: tuple[Series, ...], trainer: str | None, user: UserRules = NO_USER_RULES
+) -> tuple[str, ...]:
     """The name that the rules give each series of a run. Two may want the same."""
     bare = [bare_name(one) for one in series]
     rules = [
         rule
         for rule in built_in_rules()["aliases"]
-        if trainer in rule.get("trainers", [trainer]) and ("beside" not in rule or _any_matches(rule["beside"], bare))
+        if trainer in rule.get("trainers", [trainer])
+        and ("beside" not in rule or _any_matches(rule["beside"], bare))
     ]
     own = dict(user.aliases)
 
@@ -113,7 +116,9 @@ def metric_names(
         holders = [contest[0]]
         for index in contest[1:]:
             one = series[index]
-            if not any(series[holder].raw_key != one.raw_key and overlap(holder, index) for holder in holders):
+            if not any(
+                series[holder].raw_key != one.raw_key and overlap(holder, index) for holder in holders
+            ):
                 holders.append(index)
                 continue
             fallbacks = (bare_name(one), one.raw_key, f"{one.raw_key} ({one.source_format})")
@@ -129,7 +134,9 @@ def _contests(series: tuple[Series, ...], wanted: tuple[str, ...]) -> list[list[
     for index, (one, name) in enumerate(zip(series, wanted, strict=True)):
         groups.setdefault((one.split, one.dataset, name), []).append(index)
     return [
-        sorted(group, key=lambda i: (series[i].raw_key != name, bare_name(series[i]) != name, series[i].raw_key))
+        sorted(
+            group, key=lambda i: (series[i].raw_key != name, bare_name(series[i]) != name, series[i].raw_key)
+        )
         for (_, _, name), group in groups.items()
         if len(group) > 1
     ]
@@ -138,7 +145,11 @@ def _contests(series: tuple[Series, ...], wanted: tuple[str, ...]) -> list[list[
 @lru_cache(maxsize=65536)
 def better_direction(split: str, metric: str, trainer: str | None, user: UserRules) -> str | None:
     name = _summary_prefix(metric)[1] if split == "summary" else metric
-    own = (better for glob, better in user.better if any(n == glob or fnmatchcase(n, glob) for n in (metric, name)))
+    own = (
+        better
+        for glob, better in user.better
+        if any(n == glob or fnmatchcase(n, glob) for n in (metric, name))
+    )
     built_in = (
         rule["better"]
         for rule in built_in_rules()["better"]

@@ -51,7 +51,9 @@ class Records(NamedTuple):
     elapsed: Floats
 
     @classmethod
-    def of(cls, step: Any, entry: Any = None, epoch: Any = None, wall_time: Any = None, elapsed: Any = None) -> "Records":
+    def of(
+        cls, step: Any, entry: Any = None, epoch: Any = None, wall_time: Any = None, elapsed: Any = None
+    ) -> "Records":
         steps = np.asarray(step, np.int64)
         return cls(
             steps,
@@ -144,7 +146,9 @@ class Points:
     def compacted(self) -> "Points":
         """Without the records that no point uses."""
         used, record_index = np.unique(self.record_index, return_inverse=True)
-        return replace(self, records=Records(*(axis[used] for axis in self.records)), record_index=record_index)
+        return replace(
+            self, records=Records(*(axis[used] for axis in self.records)), record_index=record_index
+        )
 
     def superseding(self, which: Mask, reason: int) -> "Points":
         return replace(self, reason=np.where(which & self.standing, np.uint8(reason), self.reason))
@@ -163,7 +167,9 @@ class Points:
         if not len(self) and not self.notes:
             return later
         position = {series: index for index, series in enumerate(dict.fromkeys(self.series + later.series))}
-        own, other = (part.per_point([position[series] for series in part.series], np.int64) for part in (self, later))
+        own, other = (
+            part.per_point([position[series] for series in part.series], np.int64) for part in (self, later)
+        )
         return Points(
             tuple(position),
             Records(*map(np.concatenate, zip(self.records, later.records, strict=True))),

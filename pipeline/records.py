@@ -21,7 +21,9 @@ Layout = Sequence[Series | Axis | None]
 # Called with a record's keys and the number of records that have just these keys.
 LayoutOf = Callable[[tuple[str, ...], int], Layout]
 
-_NUMBER = re.compile(r"\s*[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|nan|inf|infinity)\s*", re.I | re.ASCII)
+_NUMBER = re.compile(
+    r"\s*[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|nan|inf|infinity)\s*", re.I | re.ASCII
+)
 _LARGEST_STEP = 2.0**63
 
 
@@ -50,7 +52,9 @@ def points_from_records(records: Sequence[dict[str, Any]], layout_of: LayoutOf) 
             for row, column, value in others:
                 is_number[row, column] = False
                 if (role := layout[column]) is not None:
-                    loose_notes.append((members[row], keys[column] if isinstance(role, str) else role.raw_key, value))
+                    loose_notes.append(
+                        (members[row], keys[column] if isinstance(role, str) else role.raw_key, value)
+                    )
             keep = is_number.T[columns].ravel()
         series_index.append(np.repeat(np.array(numbers, np.int64), len(rows))[keep])
         record_index.append(np.tile(rows, len(columns))[keep])
@@ -60,7 +64,10 @@ def points_from_records(records: Sequence[dict[str, Any]], layout_of: LayoutOf) 
 
     if not values:
         return Points.empty()
-    columns = [parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in (series_index, record_index, values)]
+    columns = [
+        parts[0] if len(parts) == 1 else np.concatenate(parts)
+        for parts in (series_index, record_index, values)
+    ]
     if shares_series:
         order = np.argsort(columns[0] * len(records) + columns[1], kind="stable")
         columns = [column[order] for column in columns]
@@ -76,21 +83,32 @@ def _placed(
     loose_notes: list[tuple[int, str, Any]],
 ) -> Points:
     stepless = np.isnan(axes["step"])
-    records = Records.of(np.where(stepless, 0, axes["step"]), None, axes["epoch"], axes["wall_time"], axes["elapsed"])
+    records = Records.of(
+        np.where(stepless, 0, axes["step"]), None, axes["epoch"], axes["wall_time"], axes["elapsed"]
+    )
     if stepless.any():
         records, record_index = _number_stepless(records, stepless, series_index, record_index)
     notes = [
-        Note(int(records.step[entry]), entry, key, json.dumps(redact(key, logged), ensure_ascii=False, default=str))
+        Note(
+            int(records.step[entry]),
+            entry,
+            key,
+            json.dumps(redact(key, logged), ensure_ascii=False, default=str),
+        )
         for entry, key, logged in sorted(loose_notes, key=lambda note: note[0])
     ]
     return Points.of(series, records, series_index, record_index, value, notes)
 
 
-def _number_stepless(records: Records, stepless: Mask, series_index: Ints, record_index: Ints) -> tuple[Records, Ints]:
+def _number_stepless(
+    records: Records, stepless: Mask, series_index: Ints, record_index: Ints
+) -> tuple[Records, Ints]:
     """A point with no step takes its position in its series, so it needs a record of its own."""
     which = np.flatnonzero(stepless[record_index])
     _, starts, inverse = np.unique(series_index, return_index=True, return_inverse=True)
-    own = Records(*(axis[record_index[which]] for axis in records))._replace(step=which - starts[inverse[which]])
+    own = Records(*(axis[record_index[which]] for axis in records))._replace(
+        step=which - starts[inverse[which]]
+    )
     records.step[own.entry] = own.step
     record_index = record_index.copy()
     record_index[which] = len(stepless) + np.arange(len(which))
@@ -155,7 +173,9 @@ def flatten(record: dict[str, Any], prefix: str = "", depth: int = 0) -> dict[st
         raise BadFile(f"nests objects more than {MAX_NESTING} deep, which no training log does. Exclude it.")
     flat: dict[str, Any] = {}
     for key, value in record.items():
-        inner = flatten(value, f"{prefix}{key}/", depth + 1) if isinstance(value, dict) else {prefix + key: value}
+        inner = (
+            flatten(value, f"{prefix}{key}/", depth + 1) if isinstance(value, dict) else {prefix + key: value}
+        )
         for name, leaf in inner.items():
             # {"a/b": 1, "a": {"b": 2}} must keep both.
             while name in flat:

@@ -45,6 +45,8 @@ class Facts:
     # Modification times of its oldest and newest log file.
     first_written: float | None = None
     last_written: float | None = None
+    # Where elapsed_seconds counts from, for points that have only a wall time.
+    clock_start: float | None = None
     # When its latest launch began, to order the runs of one directory.
     launched: float = 0.0
 

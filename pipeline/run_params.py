@@ -35,7 +35,9 @@ def source_name(run: Run, path: str) -> str:
 def set_params(run: Run, params: Mapping[str, Param], overrule: bool = True) -> None:
     for name, param in params.items():
         known = run.params.get(name)
-        if known is None or (overrule and known != param and authority(param.source) >= authority(known.source)):
+        if known is None or (
+            overrule and known != param and authority(param.source) >= authority(known.source)
+        ):
             run.params[name] = param
             run.changed = True
 

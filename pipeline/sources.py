@@ -125,9 +125,13 @@ class LocalStorage:
                 os.scandir(path).close()
                 return _stored(os.path.realpath(path)), True
         except FileNotFoundError:
-            raise RunlakeError(f"{_stored(source)} does not exist. Check the path, and that it is mounted.") from None
+            raise RunlakeError(
+                f"{_stored(source)} does not exist. Check the path, and that it is mounted."
+            ) from None
         except OSError as error:
-            raise RunlakeError(f"Cannot read {_stored(source)}: {error.strerror}. Check its permissions.") from None
+            raise RunlakeError(
+                f"Cannot read {_stored(source)}: {error.strerror}. Check its permissions."
+            ) from None
         # A linked file keeps its own name, as in a crawl: in a Hub cache the target is called by a hash.
         return _stored(child_of(os.path.realpath(parent_of(path)), name_of(path))), False
 
@@ -140,14 +144,18 @@ class LocalStorage:
                     links[name] = _stored(os.path.realpath(entry.path))
                 elif entry.is_dir(follow_symlinks=False):
                     subfolders.append(name)
-                elif entry.is_file(follow_symlinks=False) or (entry.is_symlink() and os.path.isfile(entry.path)):
+                elif entry.is_file(follow_symlinks=False) or (
+                    entry.is_symlink() and os.path.isfile(entry.path)
+                ):
                     files.append(name)  # never a pipe or a device, whose read would block
         return files, subfolders, links
 
     def describe(self, path: str) -> SourceFile:
         stat = os.stat(native_path(path))
         signature = f"{stat.st_size}:{stat.st_mtime_ns}"
-        return SourceFile(path, stat.st_size, stat.st_mtime, signature, self, str(stat.st_dev), _user(stat.st_uid))
+        return SourceFile(
+            path, stat.st_size, stat.st_mtime, signature, self, str(stat.st_dev), _user(stat.st_uid)
+        )
 
     def open(self, path: str) -> BinaryIO:
         return open(native_path(path), "rb")

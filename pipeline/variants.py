@@ -25,13 +25,17 @@ def variants_of(
     found: dict[str, str | None] = {"loss": trainer}
     if functions:
         weights = param("reward_weights")
-        weighted = weights and set(re.findall(r"[-\d.e]+", weights)) - {"1", "1.0"} and not (0, 27) <= trl < (1, 0)
+        weighted = (
+            weights and set(re.findall(r"[-\d.e]+", weights)) - {"1", "1.0"} and not (0, 27) <= trl < (1, 0)
+        )
         found["reward"] = " + ".join(functions) + (f" weighted {weights}" if weighted else "")
     if trainer in ("grpo", "rloo") and "reward_std" in names:
         found["reward_std"] = _reward_std(trl, param("scale_rewards"), functions, training_values)
     if trainer == "grpo":
         # RLOO logs GRPO's keys with another estimator, but only its k1 can be negative.
-        certain = "GRPO" in (param("args_class") or "") or "completion_length" in names or trl and trl < (0, 22)
+        certain = (
+            "GRPO" in (param("args_class") or "") or "completion_length" in names or (trl and trl < (0, 22))
+        )
         if "kl" in names:
             found["kl"] = "k3" if certain or not (training_values("kl") < -1e-6).any() else "k1"
     elif trainer:
@@ -39,7 +43,9 @@ def variants_of(
     if trainer:
         found["entropy"] = "policy" if trainer in _POLICY_TRAINERS else "teacher_forced"
     if trainer in ("orpo", "cpo"):
-        found |= dict.fromkeys((f"rewards/{n}" for n in ("accuracies", "margins", "chosen", "rejected")), "reference_free")
+        found |= dict.fromkeys(
+            (f"rewards/{n}" for n in ("accuracies", "margins", "chosen", "rejected")), "reference_free"
+        )
     return found
 
 
@@ -63,7 +69,11 @@ def _reward_std(
     # With one function, the batch std would equal its std. Equality shows nothing: one prompt a batch gives it too.
     reward_std, reward, mean = map(training_values, ("reward_std", "reward", f"rewards/{functions[0]}/mean"))
     unweighted = len(functions) == 1 and _close(reward, mean)
-    return "within_prompt" if unweighted and len(reward_std) == len(batch_std) and not _close(reward_std, batch_std) else None
+    return (
+        "within_prompt"
+        if unweighted and len(reward_std) == len(batch_std) and not _close(reward_std, batch_std)
+        else None
+    )
 
 
 def _close(one: Floats, other: Floats) -> bool:

@@ -29,6 +29,21 @@ class Section(BaseModel):
         return values
 
 
+class ScheduleSection(Section):
+    every: str | None = None
+    cron: str | None = None
+    timezone: str | None = None
+
+
+class ExportSection(Section):
+    to: str | None = None
+    format: Literal["parquet", "csv"] = "parquet"
+    params: list[str] = []
+    metrics: list[str] = []
+    buckets: int = Field(200, ge=1)
+    all_points: bool = False
+
+
 class Config(Section, BaseSettings):
     """A variable such as RUNLAKE_LOCK_WAIT_SECONDS overrides the file's key."""
 
@@ -41,6 +56,9 @@ class Config(Section, BaseSettings):
     path_patterns: list[str] = []
     aliases: dict[str, str] = {}
     better: dict[str, Literal["min", "max", "none"]] = {}
+    checks: dict[str, float] = {}
+    schedule: ScheduleSection = ScheduleSection()
+    export: ExportSection = ExportSection()
     lock_wait_seconds: float = Field(600, ge=0)
     snapshot_grace_seconds: float = Field(3600, ge=0)
 
@@ -60,8 +78,14 @@ class Config(Section, BaseSettings):
     def _check_patterns(cls, patterns: list[str]) -> list[str]:
         for pattern in patterns:
             names = re.findall(r"\{([A-Za-z_]\w*)\}", pattern)
-            if not names or len(set(names)) < len(names) or not pattern.count("{") == pattern.count("}") == len(names):
-                raise ValueError(f"`{pattern}` needs placeholders with distinct names, as in `lr{{lr}}/seed{{seed}}`")
+            if (
+                not names
+                or len(set(names)) < len(names)
+                or not pattern.count("{") == pattern.count("}") == len(names)
+            ):
+                raise ValueError(
+                    f"`{pattern}` needs placeholders with distinct names, as in `lr{{lr}}/seed{{seed}}`"
+                )
         return patterns
 
     @field_validator("aliases")
@@ -74,7 +98,7 @@ class Config(Section, BaseSettings):
 
     def stored_rules(self) -> dict[str, Any]:
         """What the warehouse remembers, so that a load started without this file gives the same rows."""
-        return self.model_dump(mode="json", include={"aliases", "better", "path_patterns"})
+        return self.model_dump(mode="json", include={"aliases", "better", "path_patterns", "checks"})
 
     @classmethod
     def of(cls, values: dict[str, Any], origin: str = "A RUNLAKE_ variable") -> Self:
@@ -97,15 +121,22 @@ class Config(Section, BaseSettings):
         except OSError as error:
             raise RunlakeError(f"Cannot read {path}: {error.strerror}.") from error
         except ValueError as error:
-            raise RunlakeError(f"{path} is not valid TOML in UTF-8: {error}. Correct it and try again.") from error
+            raise RunlakeError(
+                f"{path} is not valid TOML in UTF-8: {error}. Correct it and try again."
+            ) from error
         config = cls.of(values, str(path))
         return config.model_copy(
             update={
                 "warehouse": config.warehouse and anchored(config.warehouse, path),
                 "sources": [anchored(source, path) for source in config.sources],
+                "export": config.export.model_copy(
+                    update={"to": config.export.to and anchored(config.export.to, path)}
+                ),
             }
         )
 
 
 def anchored(location: str, config_path: Path) -> str:
-    return location if "://" in location else str(config_path.absolute().parent / os.path.expanduser(location))
+    return (
+        location if "://" in location else str(config_path.absolute().parent / os.path.expanduser(location))
+    )

@@ -57,7 +57,10 @@ class Definition:
 
 @cache
 def built_in() -> dict[str, Definition]:
-    return {path.stem: Definition(path.stem, path.read_text("utf-8")) for path in sorted(_SQL_FOLDER.rglob("*.sql"))}
+    return {
+        path.stem: Definition(path.stem, path.read_text("utf-8"))
+        for path in sorted(_SQL_FOLDER.rglob("*.sql"))
+    }
 
 
 def in_dependency_order(names: Iterable[str], definitions: Mapping[str, Definition]) -> list[Definition]:

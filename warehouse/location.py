@@ -30,5 +30,7 @@ def warehouse_root(path: PathLike | None = None, config: PathLike | None = None)
     if not path and (settings := find_config(config)):
         path = settings.warehouse
     if "://" in str(path):
-        raise WarehouseError("A warehouse is a directory, not a URL. Use `runlake export` to publish to a store.")
+        raise WarehouseError(
+            "A warehouse is a directory, not a URL. Use `runlake export` to publish to a store."
+        )
     return Path(os.path.realpath(os.path.expanduser(path or "lake")))

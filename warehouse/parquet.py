@@ -4,8 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from .tables import METRICS, SUPERSEDED, Table
 
@@ -17,7 +19,7 @@ _ARROW_TYPES = {
     "double": pa.float64(),
     "boolean": pa.bool_(),
     "timestamptz": pa.timestamp("us", tz="UTC"),
-    "blob": pa.large_binary(),
+    "blob": pa.binary(),
 }
 
 # Times in rows are whole microseconds since 1970, which is far quicker than datetime objects.
@@ -29,9 +31,30 @@ def arrow_schema(table: Table) -> pa.Schema:
     return pa.schema([(column.name, _ARROW_TYPES[column.type]) for column in table.columns])
 
 
-def from_columns(table: Table, columns: Mapping[str, Sequence[Any]]) -> pa.Table:
+def numbers(values: NDArray[Any], kind: pa.DataType, known: NDArray[np.bool_] | None = None) -> pa.Array:
+    """A column over the array's own memory, NULL where it is not `known`."""
+    validity = None if known is None else pa.py_buffer(np.packbits(known, bitorder="little"))
+    return pa.Array.from_buffers(kind, len(values), [validity, pa.py_buffer(np.ascontiguousarray(values))])
+
+
+def dictionary(
+    codes: NDArray[np.int32], words: Sequence[str], known: NDArray[np.bool_] | None = None
+) -> pa.Array:
+    return pa.DictionaryArray.from_arrays(
+        numbers(codes, pa.int32(), known), pa.array(words, pa.string()), safe=False
+    )
+
+
+def from_columns(table: Table, columns: Mapping[str, Any]) -> pa.Table:
+    """Each column is a Python sequence or an Arrow array."""
     schema = arrow_schema(table)
-    return pa.table([pa.array(columns[field.name], field.type) for field in schema], schema=schema)
+    arrays = [
+        column
+        if isinstance(column := columns[field.name], pa.Array | pa.ChunkedArray)
+        else pa.array(column, field.type)
+        for field in schema
+    ]
+    return pa.Table.from_arrays(arrays, schema=schema)
 
 
 def from_rows(table: Table, rows: Iterable[Mapping[str, Any]]) -> pa.Table:
@@ -85,7 +108,6 @@ def decode(table: Table, data: bytes, columns: Sequence[str] | None = None) -> p
     file = pq.ParquetFile(
         pa.BufferReader(data),
         read_dictionary=_text_columns(table) if table in (METRICS, SUPERSEDED) else None,
-        binary_type=pa.large_binary(),
     )
     return file.read(columns=columns)
 

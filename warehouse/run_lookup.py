@@ -22,8 +22,14 @@ def match_runs(patterns: Iterable[str], names: Mapping[str, str], what: str = "r
                 listed = ", ".join(f"{run_id} ({names[run_id]})" for run_id in matches[:5])
                 raise RunlakeError(f"More than one id starts with {pattern}: {listed}. Give more of it.")
         if not matches:
-            near = [name for name in by_name if pattern in name] or difflib.get_close_matches(pattern, by_name)
-            hint = f"Did you mean {', '.join(near[:3])}?" if near else "Give a name, a glob or the start of an id."
+            near = [name for name in by_name if pattern in name] or difflib.get_close_matches(
+                pattern, by_name
+            )
+            hint = (
+                f"Did you mean {', '.join(near[:3])}?"
+                if near
+                else "Give a name, a glob or the start of an id."
+            )
             raise RunlakeError(f"No {what} matches {pattern}. {hint}")
         found.update(dict.fromkeys(matches))
     return list(found)

@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 Result = TypeVar("Result")
 
-_LISTS_THE_CATALOG = re.compile(r"\b(show|information_schema|duckdb_\w+|sqlite_\w+|pg_\w+|query|query_table)\b", re.I)
+_LISTS_THE_CATALOG = re.compile(
+    r"\b(show|information_schema|duckdb_\w+|sqlite_\w+|pg_\w+|query|query_table)\b", re.I
+)
 
 
 class Rows(NamedTuple):
@@ -40,7 +42,7 @@ class Session:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.definitions = built_in()
-        self.table_names = sorted({file.table for file in snapshot.files if not file.table.startswith("_")})
+        self.table_names = sorted({file.table for file in snapshot.files})
         self._made: set[str] = set()
         self._making = threading.Lock()
         # DuckDB would otherwise spill into the working directory, which may be a source.
@@ -48,13 +50,18 @@ class Session:
         self._connection = duckdb.connect(config={"temp_directory": spill})
         self._connection.execute("set global timezone = 'UTC'; set global parquet_metadata_cache = true")
 
-    def rows(self, sql: str, parameters: Parameters = None) -> Rows:
-        return self.run(sql, parameters, lambda result: Rows(result.columns, result.fetchall()))
+    def rows(self, sql: str, parameters: Parameters = None, limit: int | None = None) -> Rows:
+        def fetch(result: duckdb.DuckDBPyRelation) -> Rows:
+            return Rows(result.columns, result.fetchall() if limit is None else result.fetchmany(limit))
+
+        return self.run(sql, parameters, fetch)
 
     def frame(self, sql: str, parameters: Parameters = None) -> "polars.DataFrame":
         return self.run(sql, parameters, lambda result: result.pl())
 
-    def run(self, sql: str, parameters: Parameters, consume: Callable[[duckdb.DuckDBPyRelation], Result]) -> Result:
+    def run(
+        self, sql: str, parameters: Parameters, consume: Callable[[duckdb.DuckDBPyRelation], Result]
+    ) -> Result:
         try:
             query = as_subquery(sql)
             self.make(self.names() if _LISTS_THE_CATALOG.search(sql) else words_in(sql))

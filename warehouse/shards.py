@@ -38,7 +38,9 @@ class Shard:
 def rows_of_runs(data: pa.Table, run_ids: Collection[str]) -> pa.Table:
     import pyarrow.compute as pc  # slow to import, and a first load never needs it
 
-    return data.filter(pc.call_function("is_in", [data["run_id"]], pc.SetLookupOptions(pa.array(list(run_ids), pa.string()))))
+    return data.filter(
+        pc.call_function("is_in", [data["run_id"]], pc.SetLookupOptions(pa.array(list(run_ids), pa.string())))
+    )
 
 
 def combine(table_name: str, parts: Sequence[pa.Table]) -> pa.Table:

@@ -10,7 +10,20 @@ import duckdb
 
 from .errors import QueryError
 
-_READING = {"select", "from", "with", "values", "table", "pivot", "unpivot", "describe", "desc", "summarize", "show", "("}
+_READING = {
+    "select",
+    "from",
+    "with",
+    "values",
+    "table",
+    "pivot",
+    "unpivot",
+    "describe",
+    "desc",
+    "summarize",
+    "show",
+    "(",
+}
 READ_ONLY_ADVICE = "runlake runs only queries that read. To save a result, use `runlake sql -o FILE`."
 
 
@@ -18,7 +31,9 @@ def as_subquery(sql: str) -> str:
     data = sql.encode()
     starts = [start for start, _ in duckdb.tokenize(sql)]
     tokens = [(start, re.match(rb"\w+|.?", data[start : start + 20], re.DOTALL)) for start in starts]
-    words = [(start, match[0].decode(errors="replace").lower()) for start, match in tokens if match and match[0]]
+    words = [
+        (start, match[0].decode(errors="replace").lower()) for start, match in tokens if match and match[0]
+    ]
     end = len(data)
     while words and words[-1][1] == ";":
         end = words.pop()[0]

@@ -118,7 +118,9 @@ PARAMS = Table(
     ("run_id", "param"),
     (
         _RUN_ID,
-        Column("param", "varchar", "Bare for training arguments, else state., model., adapter., version., path."),
+        Column(
+            "param", "varchar", "Bare for training arguments, else state., model., adapter., version., path."
+        ),
         Column("value_text", "varchar", "The value as text; lists are JSON. NULL for an unset one."),
         Column("value_number", "double", "The value, where it is a finite number."),
         Column("source", "varchar", "The file that gave it, relative to the output directory."),
@@ -224,6 +226,7 @@ _HISTORY = (
     Column("parent_id", "varchar", "As runs.forked_from, kept while the parent is forgotten."),
     Column("opening", "bigint", "Hash of the first entry: runs that differ in it cannot hold one another."),
     Column("trained", "bigint", "Training entries in the chain."),
+    Column("stored_points", "bigint", "Rows in metrics and superseded, to size batches."),
     Column("chain", "blob", "Running hash of the history, 8 bytes an entry."),
     Column("memory", "varchar", "JSON: what the logs declared, and how far each append-only file was read."),
 )

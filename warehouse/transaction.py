@@ -15,10 +15,13 @@ from typing import Any
 import pyarrow as pa
 
 from . import durable, parquet, upkeep
+from .catalog import refresh_catalog
 from .errors import WarehouseError
+from .run_params import refresh_run_params
 from .shards import EncodedFile, Shard, combine, plan_merges, rows_of_runs
 from .snapshot import MANIFEST, RESTORE_ADVICE, Snapshot, StoredFile, find_snapshot, snapshot_name
 from .tables import FORMAT_VERSION, HISTORIES, METRICS, SHARDED_TABLES, TABLES, Table
+from .thresholds import refresh_thresholds
 
 DEFAULT_WAIT_SECONDS = 600.0
 DEFAULT_GRACE_SECONDS = 3600.0
@@ -56,6 +59,9 @@ class Transaction:
     def replace(self, table: Table, data: pa.Table) -> None:
         self.replace_file(table.name, EncodedFile(parquet.encode(table, data), data.num_rows))
 
+    def append(self, table: Table, data: pa.Table) -> None:
+        self.replace(table, pa.concat_tables([self.read(table), data]))
+
     def replace_file(self, table_name: str, content: EncodedFile) -> None:
         for file in [file for file in self._files if file.table == table_name]:
             self._drop(file)
@@ -71,7 +77,9 @@ class Transaction:
 
     def remove_runs(self, run_ids: Collection[str]) -> None:
         """Removes runs from the sharded tables."""
-        self._stale_shards.update(self._shard_of.pop(run_id) for run_id in run_ids if run_id in self._shard_of)
+        self._stale_shards.update(
+            self._shard_of.pop(run_id) for run_id in run_ids if run_id in self._shard_of
+        )
 
     def staged_tables(self) -> set[str]:
         """Tables whose files differ from the base's."""
@@ -91,6 +99,8 @@ class Transaction:
             elif len(files) > 1:
                 for placeholder in (file for file in files if not file.rows):
                     self._drop(placeholder)
+        refresh_thresholds(self)
+        refresh_run_params(self)
         self._write_manifest([self._place(file, staged) for file, staged in self._files.items()])
 
         latest = find_snapshot(self.root)
@@ -102,7 +112,9 @@ class Transaction:
         final = self._staging.rename(self._staging.with_suffix(""))
         durable.sync(final.parent)
         durable.point_current_at(self.root, final.name)
-        return Snapshot.at(final)
+        snapshot = Snapshot.at(final)
+        refresh_catalog(self.root, snapshot)
+        return snapshot
 
     def discard(self) -> None:
         durable.remove_tree(self._staging)
@@ -128,7 +140,9 @@ class Transaction:
         for file in [file for file in self._files if file.shard is not None and file.shard not in members]:
             self._drop(file)
         points = dict.fromkeys(sorted(members), 0)
-        points.update({file.shard: file.rows for file in self._files if file.table == METRICS.name and file.shard})
+        points.update(
+            {file.shard: file.rows for file in self._files if file.table == METRICS.name and file.shard}
+        )
         fresh = {file.shard for file, staged in self._files.items() if staged and file.shard}
         groups = plan_merges(points, fresh) if fresh or self._stale_shards else []
         merged = {shard for group in groups for shard in group}
@@ -136,7 +150,9 @@ class Transaction:
             number = next(self._shard_numbers)
             for table in SHARDED_TABLES:
                 parts = []
-                for file in [file for file in self._files if file.table == table.name and file.shard in group]:
+                for file in [
+                    file for file in self._files if file.table == table.name and file.shard in group
+                ]:
                     data = parquet.decode(table, self._source(file).checked_bytes(file))
                     parts.append(rows_of_runs(data, members[file.shard or 0]))
                     self._drop(file)
@@ -153,7 +169,9 @@ class Transaction:
 
     def _stage(self, table_name: str, shard: int | None, content: EncodedFile) -> None:
         data = content.data
-        file = StoredFile(table_name, self._file_name(shard), shard, content.rows, len(data), zlib.crc32(data))
+        file = StoredFile(
+            table_name, self._file_name(shard), shard, content.rows, len(data), zlib.crc32(data)
+        )
         (self._staging / table_name).mkdir(parents=True, exist_ok=True)
         durable.write_file(self._staging / table_name / file.name, data)
         self._files[file] = True
@@ -200,6 +218,8 @@ def writing(
         with upkeep.writer_lock(root, wait_seconds):
             transaction = Transaction(root, upkeep.repair(root))
             upkeep.expire_snapshots(root, grace_seconds)
+            if transaction.base:
+                refresh_catalog(root, transaction.base)
             try:
                 yield transaction
             finally:

@@ -8,6 +8,7 @@ import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import pairwise
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -68,7 +69,9 @@ def writer_lock(root: Path, wait_seconds: float) -> Iterator[None]:
         with suppress(OSError, KeyError):
             note.unlink(missing_ok=True)
             since = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime())
-            note.write_text(f"process {os.getpid()} of {getpass.getuser()} on {socket.gethostname()} (since {since})")
+            note.write_text(
+                f"process {os.getpid()} of {getpass.getuser()} on {socket.gethostname()} (since {since})"
+            )
         yield
     finally:
         with suppress(OSError):
@@ -110,7 +113,7 @@ def repair(root: Path) -> Snapshot | None:
 def expire_snapshots(root: Path, grace_seconds: float) -> None:
     """Removes snapshots that were replaced longer ago than a query might take."""
     folders = snapshot_folders(root)
-    for folder, successor in zip(folders, folders[1:], strict=False):
+    for folder, successor in pairwise(folders):
         # One that cannot be judged or removed only costs space; the load itself has succeeded.
         with suppress(OSError, WarehouseError):
             if Snapshot.at(successor).created_at + grace_seconds > time.time():
@@ -129,6 +132,4 @@ def explained_write_errors(root: Path) -> Iterator[None]:
             fix = "Writers need a common group, a setgid directory and umask 002"
         else:
             fix = "Check the file system and try again"
-        raise WarehouseError(
-            f"Cannot write to {root}: {error}. What it held is unharmed. {fix}."
-        ) from error
+        raise WarehouseError(f"Cannot write to {root}: {error}. What it held is unharmed. {fix}.") from error

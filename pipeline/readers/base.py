@@ -57,7 +57,7 @@ class Reader:
 
     def claim(self, folder: Folder) -> dict[str, str]:
         """The names of this format's files in a folder, each with the output directory that it belongs to."""
-        return {name: folder.path for name in self.matching(folder.files)}
+        return dict.fromkeys(self.matching(folder.files), folder.path)
 
     def skip(self, folder: Folder) -> Iterable[str]:
         """Subfolders that the crawl should not enter."""

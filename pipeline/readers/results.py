@@ -28,4 +28,7 @@ def read_results(file: SourceFile, step: int) -> Points:
 
 
 def _layout(keys: tuple[str, ...], records: int) -> Layout:
-    return [key if key == "step" or key == "epoch" else Series("summary", DEFAULT_DATASET, key, FORMAT) for key in keys]
+    return [
+        key if key == "step" or key == "epoch" else Series("summary", DEFAULT_DATASET, key, FORMAT)
+        for key in keys
+    ]

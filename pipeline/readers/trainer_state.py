@@ -17,13 +17,31 @@ from .json_text import as_utf8, head_text, parse_json, unwrapped
 
 FORMAT = "trainer_state"
 
-_CHECKPOINT = re.compile(r"(?:tmp-)?checkpoint[-_](?:\d+\b.*|best|last|final|latest)|(?:last|best|final)[-_]checkpoint")
+_CHECKPOINT = re.compile(
+    r"(?:tmp-)?checkpoint[-_](?:\d+\b.*|best|last|final|latest)|(?:last|best|final)[-_]checkpoint"
+)
 _HISTORY_OPENS = re.compile(rb'"log_history"\s*:\s*\[')
 _ENTRY_ENDS = re.compile(rb"\s*[,\]]")
 _STATE_HEAD = re.compile(r'(?:[\s|:-]*|```\w*\s*)\{(?=.*"log_history"\s*:\s*\[)', re.DOTALL)
-_BARE_HISTORY_HEAD = re.compile(r'\s*\[\s*\{(?=[^{}]*"step"\s*:)(?=[^{}]*"(?:eval_)?loss"\s*:)(?=[^{}]*"epoch"\s*:)')
-_STATE_PARAMS = ("logging_steps", "eval_steps", "save_steps", "max_steps", "num_train_epochs", "train_batch_size")
-_SPLIT_WORDS = {"eval": "eval", "val": "eval", "valid": "eval", "validation": "eval", "test": "test", "predict": "test"}
+_BARE_HISTORY_HEAD = re.compile(
+    r'\s*\[\s*\{(?=[^{}]*"step"\s*:)(?=[^{}]*"(?:eval_)?loss"\s*:)(?=[^{}]*"epoch"\s*:)'
+)
+_STATE_PARAMS = (
+    "logging_steps",
+    "eval_steps",
+    "save_steps",
+    "max_steps",
+    "num_train_epochs",
+    "train_batch_size",
+)
+_SPLIT_WORDS = {
+    "eval": "eval",
+    "val": "eval",
+    "valid": "eval",
+    "validation": "eval",
+    "test": "test",
+    "predict": "test",
+}
 
 
 def is_checkpoint(folder: str) -> bool:
@@ -50,7 +68,9 @@ class TrainerStateReader(Reader):
         if _BARE_HISTORY_HEAD.match(text):
             return True
         # ms-swift's JSON lines end with a record that repeats the history, so the first record must hold it.
-        return bool(_STATE_HEAD.match(text)) and not re.search(r"\}\s*\n\s*\{", text.partition('"log_history"')[0])
+        return bool(_STATE_HEAD.match(text)) and not re.search(
+            r"\}\s*\n\s*\{", text.partition('"log_history"')[0]
+        )
 
     def read(self, file: SourceFile) -> Iterable[Log]:
         text = StateText.read(file)
@@ -59,8 +79,10 @@ class TrainerStateReader(Reader):
 
 def _may_be_json(name: str) -> bool:
     endings = name.lower().split(".")[1:]
-    return not name.startswith(".") and (not endings or endings[-1] == "txt" or "json" in endings) and (
-        not endings or endings[-1] not in ("gz", "zip", "zst", "png", "py", "lock", "metadata", "tmp")
+    return (
+        not name.startswith(".")
+        and (not endings or endings[-1] == "txt" or "json" in endings)
+        and (not endings or endings[-1] not in ("gz", "zip", "zst", "png", "py", "lock", "metadata", "tmp"))
     )
 
 
@@ -85,7 +107,9 @@ class StateText:
             state = {"log_history": state}
         history = state.get("log_history") if isinstance(state, dict) else None
         if not isinstance(history, list) or not set(map(type, history)) <= {dict}:
-            raise BadFile("is JSON but no Trainer state: it needs a `log_history` list of objects. Rename it or exclude it.")
+            raise BadFile(
+                "is JSON but no Trainer state: it needs a `log_history` list of objects. Rename it or exclude it."
+            )
         return _describe(state, points_from_records(history, _layout))
 
     def parse_as_start_of(self, longer: "StateText") -> Log | None:
@@ -116,7 +140,11 @@ def _describe(state: dict[str, Any], points: Points) -> Log:
     done, planned = _whole(state.get("global_step")), _whole(state.get("max_steps")) or None
     if done is None and len(points):
         done = int(points.records.step.max())
-    declared = {key: state[key] for key in (*_STATE_PARAMS, "trial_name", "trial_params") if state.get(key) is not None}
+    declared = {
+        key: state[key]
+        for key in (*_STATE_PARAMS, "trial_name", "trial_params")
+        if state.get(key) is not None
+    }
     best_value = as_number(state.get("best_metric"))
     saved_best = re.search(r"checkpoint-(\d+)\W*$", str(state.get("best_model_checkpoint")))
     log = Log(
@@ -171,8 +199,12 @@ def classify_entry(keys: list[str], repeated: bool) -> tuple[str, str]:
     if "train_loss" in keys and "train_runtime" in keys:
         # evaluate(metric_key_prefix="train") logs the summary's keys, but again and again.
         return ("eval", "train") if repeated else ("summary", DEFAULT_DATASET)
-    prefixes = [key.removesuffix("_runtime") for key in keys if key.endswith("_runtime") and key != "train_runtime"]
-    for prefix in sorted(prefixes, key=lambda prefix: (f"{prefix}_samples_per_second" not in keys, len(prefix))):
+    prefixes = [
+        key.removesuffix("_runtime") for key in keys if key.endswith("_runtime") and key != "train_runtime"
+    ]
+    for prefix in sorted(
+        prefixes, key=lambda prefix: (f"{prefix}_samples_per_second" not in keys, len(prefix))
+    ):
         word, _, dataset = prefix.partition("_")
         if word in _SPLIT_WORDS:
             return _SPLIT_WORDS[word], dataset or DEFAULT_DATASET
@@ -182,3 +214,6 @@ def classify_entry(keys: list[str], repeated: bool) -> tuple[str, str]:
     if "eval_loss" in keys or splits == {"eval"}:
         return "eval", DEFAULT_DATASET
     return "test" if splits == {"test"} else "train", DEFAULT_DATASET
+
+
+READERS = (TrainerStateReader(),)

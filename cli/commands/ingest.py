@@ -1,0 +1,85 @@
+import os
+
+import click
+
+from ..load_summary import print_summary, progress_bar, warn_of_problems
+from ..options import Target, exclude_option, include_option, jobs_option, target_options
+from ..rows import print_json
+from ..terminal import counted
+
+
+@click.command("ingest")
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@include_option
+@exclude_option
+@jobs_option
+@click.option("--dry-run", is_flag=True, help="Read and report, but write nothing.")
+@click.option("--strict", is_flag=True, help="Exit with 1 if a file is rejected. The others still load.")
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON, with any new findings.")
+@click.option("--restore-forgotten", is_flag=True, help="Bring back the forgotten runs under these paths.")
+@click.option("--export", metavar="DEST", help="Refresh the BI export in DEST if the load changes something.")
+@click.option(
+    "--prefect/--no-prefect", default=None, help="Run as a Prefect flow. Default: if PREFECT_API_URL is set."
+)
+@click.option(
+    "--dask", metavar="ADDRESS", help="Read on the Dask cluster with this scheduler, as a Prefect flow."
+)
+@target_options
+def command(
+    target: Target,
+    paths: tuple[str, ...],
+    include: tuple[str, ...],
+    exclude: tuple[str, ...],
+    jobs: int | None,
+    dry_run: bool,
+    strict: bool,
+    as_json: bool,
+    restore_forgotten: bool,
+    export: str | None,
+    prefect: bool | None,
+    dask: str | None,
+) -> None:
+    """Load training logs from directories, files or URLs.
+
+    Only new and changed files are read. Without PATH, loads the sources in runlake.toml.
+    """
+    from ...pipeline.load import run_load
+    from ...pipeline.request import Request
+
+    if not paths and not target.settings.sources:
+        raise click.UsageError("Name a directory to load, or list `sources` in runlake.toml.")
+    if dask and prefect is False:
+        raise click.UsageError("--dask works through Prefect, so it cannot go with --no-prefect.")
+    options = {
+        "config": target.config,
+        "include": list(include),
+        "exclude": list(exclude),
+        "jobs": jobs,
+        "dry_run": dry_run,
+        "restore_forgotten": restore_forgotten,
+        "export": export,
+    }
+    # A mistake in the arguments is reported before Prefect spends seconds on starting.
+    request = Request.of(paths, target.warehouse, **options)
+    if dask or (bool(os.environ.get("PREFECT_API_URL")) if prefect is None else prefect):
+        from ...flows.direct import run_flow
+
+        report = run_flow(sources=list(paths), warehouse=target.warehouse, dask=dask, **options)
+    else:
+        with progress_bar() as progress:
+            report = run_load(request, progress)
+
+    warn_of_problems(report)
+    if as_json:
+        print_json(report.model_dump())
+    else:
+        print_summary(report)
+    if not report.runs_new + report.runs_updated + report.runs_unchanged + report.runs_forgotten:
+        raise click.ClickException(
+            f"Found no usable training log in {', '.join(root.path for root in request.roots)}. Check the path; "
+            "the `files` table says why each candidate was passed over, and --include overrides that."
+        )
+    if strict and report.rejected:
+        raise click.ClickException(
+            f"{counted(report.files_rejected, 'file')} rejected, and --strict was given."
+        )

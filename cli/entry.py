@@ -1,0 +1,53 @@
+"""The command group, and how errors and warnings reach the user."""
+
+import importlib
+import logging
+import pkgutil
+from typing import Any
+
+import click
+
+from ..warehouse.errors import RunlakeError
+from ..warehouse.version import VERSION
+from . import commands
+from .terminal import printable, warn
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        known = self.list_commands(ctx)
+        # With all of them loaded, click can suggest the nearest to a mistyped one.
+        for name in [cmd_name] if cmd_name in known else known:
+            self.add_command(importlib.import_module(f"{commands.__name__}.{name}").command, name)
+        return super().get_command(ctx, cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except RunlakeError as error:
+            raise click.ClickException(printable(str(error), keep="\n")) from error
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warn(record.getMessage())
+
+
+_WARNINGS = _Warnings(logging.WARNING)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(VERSION, prog_name="runlake", message="%(prog)s %(version)s")
+def main() -> None:
+    """Load ML training logs into a Parquet warehouse, and query them with SQL.
+
+    Start with `runlake ingest PATH`, then try `runlake runs`.
+    """
+    logger = logging.getLogger("runlake")
+    logger.addHandler(_WARNINGS)
+    logger.propagate = False

@@ -1,0 +1,94 @@
+"""Options that commands share."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from ..warehouse.location import find_config, warehouse_root
+from ..warehouse.reading import Reader
+
+if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
+    from ..warehouse.config import Config
+    from ..warehouse.session import Session
+    from ..warehouse.transaction import Transaction
+
+Result = TypeVar("Result")
+Command = Callable[..., Any]
+
+FORMATS = ("table", "csv", "json", "markdown")
+
+
+@dataclass(frozen=True)
+class Target:
+    """The warehouse and the runlake.toml that a command was pointed at, as the user gave them."""
+
+    warehouse: str | None
+    config: str | None
+
+    @functools.cached_property
+    def root(self) -> Path:
+        return warehouse_root(self.warehouse, self.config)
+
+    @functools.cached_property
+    def settings(self) -> "Config":
+        from ..warehouse.config import Config
+
+        return find_config(self.config) or Config.of({})
+
+    def read(self, work: "Callable[[Session], Result]") -> Result:
+        """`work` sees one snapshot, and may be run again, so it should print nothing."""
+        return Reader(self.root).read(work)
+
+    def writing(self) -> "AbstractContextManager[Transaction]":
+        """A transaction on a warehouse that exists."""
+        from ..warehouse.snapshot import current_snapshot
+        from ..warehouse.transaction import writing
+
+        current_snapshot(self.root)
+        return writing(self.root, self.settings.lock_wait_seconds, self.settings.snapshot_grace_seconds)
+
+
+def target_options(command: Command) -> Command:
+    """Adds -w and --config, and passes them to the command as `target`."""
+
+    @click.option(
+        "-w", "--warehouse", metavar="DIR", help="Default: RUNLAKE_WAREHOUSE, runlake.toml's, or ./lake."
+    )
+    @click.option(
+        "--config", metavar="FILE", help="Default: RUNLAKE_CONFIG, or ./runlake.toml if there is one."
+    )
+    @functools.wraps(command)
+    def with_target(*args: Any, warehouse: str | None, config: str | None, **kwargs: Any) -> Any:
+        return command(*args, target=Target(warehouse, config), **kwargs)
+
+    return with_target
+
+
+format_option = click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(FORMATS),
+    default="table",
+    help="How to print rows. Default: table.",
+)
+include_option = click.option(
+    "--include",
+    metavar="GLOB",
+    multiple=True,
+    help="Also read these files or folders, which would be passed over.",
+)
+exclude_option = click.option(
+    "--exclude", metavar="GLOB", multiple=True, help="Leave these files or folders out."
+)
+jobs_option = click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(min=1),
+    help="Worker processes. Default: the cores that runlake may use.",
+)

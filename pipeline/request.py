@@ -1,0 +1,70 @@
+"""What a load was asked to do: arguments, environment and runlake.toml, resolved and checked."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..warehouse.config import Config
+from ..warehouse.errors import RunlakeError
+from ..warehouse.location import PathLike, find_config, warehouse_root
+from .crawl import Root
+from .sources import storage_for
+
+Paths = PathLike | Iterable[PathLike] | None
+
+
+@dataclass(frozen=True)
+class Request:
+    roots: list[Root]
+    warehouse: Path
+    config: Config
+    # Without a runlake.toml the warehouse keeps the rules that it has.
+    has_config_file: bool
+    include: list[str]
+    exclude: list[str]
+    jobs: int | None
+    dry_run: bool
+    restore_forgotten: bool
+    export: str | None
+
+    @classmethod
+    def of(
+        cls,
+        sources: Paths,
+        warehouse: PathLike | None = None,
+        *,
+        config: PathLike | None = None,
+        include: Sequence[str] = (),
+        exclude: Sequence[str] = (),
+        jobs: int | None = None,
+        dry_run: bool = False,
+        restore_forgotten: bool = False,
+        export: PathLike | None = None,
+    ) -> "Request":
+        from_file = find_config(config)
+        settings = from_file or Config.of({})
+        named = [sources] if isinstance(sources, str | os.PathLike) else list(sources or ())
+        paths = [os.fspath(source) for source in named] or settings.sources
+        if not paths or not all(paths):
+            raise RunlakeError("Nothing to load. Name a directory, or list `sources` in runlake.toml.")
+        if jobs is not None and jobs < 1:
+            raise RunlakeError(f"jobs is {jobs}, and must be at least 1.")
+        storages = [storage_for(path) for path in paths]
+        roots = [Root(*storage.resolve(path), storage) for path, storage in zip(paths, storages, strict=True)]
+        return cls(
+            roots=list({root.path: root for root in roots}.values()),
+            warehouse=warehouse_root(warehouse, config),
+            config=settings,
+            has_config_file=from_file is not None,
+            include=[*settings.include, *_globs(include)],
+            exclude=[*settings.exclude, *_globs(exclude)],
+            jobs=jobs,
+            dry_run=dry_run,
+            restore_forgotten=restore_forgotten,
+            export=os.fspath(export) if export else settings.export.to,
+        )
+
+
+def _globs(globs: Sequence[str]) -> Sequence[str]:
+    return [globs] if isinstance(globs, str) else globs

@@ -1,0 +1,66 @@
+"""Short, readable, unique names for new runs."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import count
+
+from ..warehouse.parquet import Row
+from .ledger import Ledger
+
+# Names that say nothing without the folder above them.
+_GENERIC = re.compile(
+    r"(?:trainer_|training_|train_|model_|lightning_|tb_|tensorboard_)?"
+    r"(?:outputs?|out|results?|checkpoints?|ckpts?|logs?|runs?|models?|metrics|history|progress|state|saves?)"
+    r"|train\d*|exp\d*|tmp|final|tensorboard|tb|(?:version|seed|fold|run|trial|v)?[-_=]?\d+",
+    re.IGNORECASE,
+)
+_LOG_SUFFIX = re.compile(r"(?<=.)\.(?:jsonl?|txt|csv|tsv|log)$", re.IGNORECASE)
+_MOST_PARTS = 4
+
+
+def give_names(new: Sequence[Row], ledger: Ledger) -> None:
+    """Each gets as many of the folders above it as tell it from the others. A tracker's name comes first."""
+    known = {row["name"]: row["path"] for row in ledger.runs.values()}
+    known |= {row["run_name"]: row["run_path"] for row in ledger.tombstones.values()}
+    parts = {row["run_id"]: _parts(row) for row in new}
+    depth = {run_id: _telling_depth(own) for run_id, own in parts.items()}
+
+    def name(row: Row) -> str:
+        return "/".join(parts[row["run_id"]][-depth[row["run_id"]] :])
+
+    for _ in range(_MOST_PARTS):
+        rivals: dict[str, list[Row]] = defaultdict(list)
+        for row in new:
+            rivals[name(row)].append(row)
+        for wanted, rows in rivals.items():
+            if (
+                len({tuple(parts[row["run_id"]]) for row in rows}) > 1
+                or known.get(wanted, rows[0]["path"]) != rows[0]["path"]
+            ):
+                depth.update({row["run_id"]: min(depth[row["run_id"]] + 1, _MOST_PARTS) for row in rows})
+    used = set(known)
+    for row in sorted(new, key=lambda row: (row["started_at"] or 0, row["path"], row["run_id"])):
+        row["name"] = free_name(name(row), used)
+
+
+def free_name(wanted: str, used: set[str]) -> str:
+    """The name, numbered if it is in use. It is added to `used`."""
+    name = next(
+        one for number in count(1) if (one := wanted if number == 1 else f"{wanted}~{number}") not in used
+    )
+    used.add(name)
+    return name
+
+
+def _parts(row: Row) -> list[str]:
+    if row["name"]:
+        return list(filter(None, [row["experiment"], row["name"]]))
+    return [part for part in _LOG_SUFFIX.sub("", row["path"]).split("/") if part] or ["run"]
+
+
+def _telling_depth(parts: list[str]) -> int:
+    depth = 1
+    while depth < min(len(parts), _MOST_PARTS - 1) and _GENERIC.fullmatch(parts[-depth]):
+        depth += 1
+    return depth

@@ -1,0 +1,52 @@
+"""Driving a real warehouse from tests."""
+
+import json
+import sys
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from runlake.cli import main
+from runlake.pipeline import ingest
+from runlake.warehouse import Warehouse
+
+PROJECT = Path(__file__).resolve().parent.parent
+EXAMPLES = PROJECT / "examples" / "runs"
+SHARED_RUNS = PROJECT.parent / "shared" / "runs"
+# For tests that need a process of its own.
+RUNLAKE = [sys.executable, "-m", "runlake.cli"]
+
+
+def cli(*args, input=None):
+    """Runs a command in this process. A traceback fails the test."""
+    return CliRunner().invoke(main, list(map(str, args)), input=input, catch_exceptions=False)
+
+
+class Lake:
+    def __init__(self, path):
+        self.path = path
+        self.warehouse = Warehouse(path)
+
+    def ingest(self, *sources, **options):
+        return ingest(sources, self.path, **options)
+
+    def rows(self, sql, *parameters):
+        return self.warehouse.sql(sql, parameters or None).rows()
+
+    def dicts(self, sql, *parameters):
+        return self.warehouse.sql(sql, parameters or None).to_dicts()
+
+    def column(self, sql, *parameters):
+        return [value for (value,) in self.rows(sql, *parameters)]
+
+    def value(self, sql, *parameters):
+        (value,) = self.column(sql, *parameters)
+        return value
+
+    def cli(self, *args, input=None):
+        return cli(*args, "-w", self.path, input=input)
+
+    def cli_rows(self, *args):
+        result = self.cli(*args, "--format", "json")
+        assert result.exit_code == 0, result.output
+        return json.loads(result.stdout)
