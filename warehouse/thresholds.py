@@ -1,10 +1,49 @@
-"""The thresholds of the health checks."""
+"""The thresholds of the health checks.
 
-from typing import TYPE_CHECKING
+sql/findings/_thresholds.sql declares them, so that a release's defaults apply without a load. The warehouse
+stores only what the user set.
+"""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from .definitions import Definition
 
 if TYPE_CHECKING:
     from .transaction import Transaction
 
+SETTINGS_TABLE = "_check_settings"
+_DECLARATION = Path(__file__).parent.parent / "sql" / "findings" / "_thresholds.sql"
+
+
+class Threshold(NamedTuple):
+    default: float
+    meaning: str
+
+
+def _declared() -> dict[str, Threshold]:
+    view = Definition(_DECLARATION.stem, _DECLARATION.read_text("utf-8"))
+    meanings = view.column_descriptions
+    defaults = re.findall(r"setting = '(\w+)', value, null\)\), ([\d.]+)\)", view.text)
+    return {name: Threshold(float(default), meanings[name]) for name, default in defaults}
+
+
+DEFAULT_THRESHOLDS = _declared()
+
 
 def refresh_thresholds(transaction: "Transaction") -> None:
-    pass
+    """Stores the user's [checks] where SQL can read them, if they changed."""
+    base, settings = transaction.base, transaction.rules.get("checks", {})
+    if base and base.files_of(SETTINGS_TABLE) and base.rules.get("checks", {}) == settings:
+        return
+
+    import pyarrow as pa
+
+    from . import parquet
+    from .shards import EncodedFile
+
+    data = pa.table(
+        {"setting": pa.array(list(settings), pa.string()), "value": pa.array(settings.values(), pa.float64())}
+    )
+    transaction.replace_file(SETTINGS_TABLE, EncodedFile(parquet.encode(None, data), data.num_rows))

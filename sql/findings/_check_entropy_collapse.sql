@@ -1,0 +1,55 @@
+-- A policy's entropy ends at a small share of its opening level. Zeros are left out: TRL logs them for batches that
+-- are fully masked. Entropy on given text, as in SFT, is meant to fall.
+-- Grain: one row per reinforcement learning run that logs entropy.
+with curves as (
+    select * from _training_series cross join _thresholds
+    where metric = 'entropy' and max_value > 0 and run_id in (select run_id from _checked_runs where is_rl)
+),
+
+suspects as (
+    select * from curves where points >= min_points and tail_mean < entropy_collapse_share * max_value
+),
+
+stretches as (
+    select
+        run_id,
+        from_step,
+        positive_mean,
+        arg_min(positive_mean, from_step) over run as opening,
+        cume_dist() over (partition by run_id order by from_step) > 0.9 as is_tail
+    from _stretches('suspects', 'entropy')
+    where positive_mean is not null
+    window run as (partition by run_id)
+),
+
+levels as (
+    select
+        run_id,
+        max(opening) as opening,
+        avg(if(is_tail, positive_mean, null)) as final,
+        min(if(positive_mean < entropy_collapse_share * opening, from_step, null)) as step
+    from stretches cross join _thresholds
+    group by run_id
+)
+
+select
+    curves.run_id,
+    case
+        when points < min_points then 'too_short'
+        when final < entropy_collapse_share * opening then 'warning'
+        else 'ok'
+    end as verdict,
+    split,
+    dataset,
+    metric,
+    step,
+    final as observed,
+    opening as baseline,
+    format(
+        'entropy fell from {} to {}, which is {} of it. It first went below {} near step {}.',
+        _figure(opening), _figure(final), _percent(final / opening), _percent(entropy_collapse_share), step
+    ) as evidence,
+    'The policy has almost stopped exploring. If the reward has stalled, raise epsilon_high or the temperature, '
+    || 'or lower the learning rate.' as advice
+from curves
+left join levels on curves.run_id = levels.run_id

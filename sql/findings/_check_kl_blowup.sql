@@ -1,0 +1,64 @@
+-- The KL per token from the reference model has grown to a high level. Growth alone means nothing, as it starts at 0.
+-- Grain: one row per reinforcement learning run that logs kl. Some trainers log a constant 0 when they compute none.
+with curves as (
+    select * from _training_series cross join _thresholds
+    where
+        metric = 'kl' and (min_value != 0 or max_value != 0)
+        and run_id in (select run_id from _checked_runs where is_rl)
+),
+
+suspects as (
+    select * from curves where points >= min_points and max_value >= least(kl_blowup_level, kl_blowup_critical_level)
+),
+
+levels as (
+    select
+        run_id,
+        arg_min(median_value, from_step) as opening,
+        -- The lowest of the last three points shows a rise that is too recent to move a median.
+        greatest(arg_max(median_value, from_step), min(closing_min)) as final,
+        greatest(max(median_value), min(closing_min)) as highest,
+        min(if(median_value >= kl_blowup_level, from_step, null)) as high_step
+    from _stretches('suspects', 'kl') cross join _thresholds
+    group by run_id
+),
+
+judged as (
+    select
+        curves.*,
+        levels.* exclude (run_id),
+        -- A KL that is high from the first point has not grown: the reference is not the model that training began with.
+        least(opening, first_value) as start,
+        case
+            when points < min_points then 'too_short'
+            when final >= greatest(kl_blowup_critical_level, kl_blowup_factor * start) then 'critical'
+            when highest >= greatest(kl_blowup_level, kl_blowup_factor * start) then 'warning'
+            when start is not null and max_value >= greatest(kl_blowup_critical_level, kl_blowup_factor * highest)
+                then 'info'
+            else 'ok'
+        end as verdict
+    from curves
+    left join levels on curves.run_id = levels.run_id
+)
+
+select
+    run_id,
+    verdict,
+    split,
+    dataset,
+    metric,
+    if(verdict = 'info', step_at_max, coalesce(high_step, step_at_max)) as step,
+    if(verdict = 'info', max_value, highest) as observed,
+    start as baseline,
+    format(
+        'kl began at {}, {} {} near step {}, {}and ends at {}.',
+        _figure(start), if(verdict = 'info', 'briefly reached', 'passed'),
+        _figure(if(verdict = 'info', max_value, kl_blowup_level)), step,
+        if(verdict != 'info' and highest > final, format('rose to {} ', _figure(highest)), ''), _figure(final)
+    ) as evidence,
+    if(
+        verdict = 'info',
+        'A single unlikely token can do this. If it recurs, lower the learning rate.',
+        'The policy is far from its reference. Raise beta or lower the learning rate, and read some completions.'
+    ) as advice
+from judged

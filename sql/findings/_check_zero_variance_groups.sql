@@ -1,0 +1,59 @@
+-- All completions of a prompt got the same reward, so the prompt gave no gradient. Older logs lack that share, but a
+-- reward_std of 0 shows that it was all of them.
+-- Grain: one row per run that logs frac_reward_zero_std, or a reward_std that ends at 0.
+with shares as (
+    select * from _training_series
+    where metric = 'frac_reward_zero_std' or (metric = 'reward_std' and recent_mean = 0)
+    qualify row_number() over (partition by run_id order by metric) = 1
+),
+
+curves as (
+    select
+        shares.*,
+        if(metric = 'reward_std', 1, recent_mean) as recent_share,
+        if(metric = 'reward_std', if(max_value = 0, 1, null), mean_value) as whole_share,
+        case
+            when learns_without_reward then 'not_applicable'
+            when points < min_points then 'too_short'
+            when least(coalesce(whole_share, 0), recent_share) >= zero_variance_groups_critical_share then 'critical'
+            when recent_share >= zero_variance_groups_share then 'warning'
+            when recent_share >= zero_variance_groups_info_share then 'info'
+            else 'ok'
+        end as verdict
+    from shares
+    inner join _checked_runs as checked on shares.run_id = checked.run_id
+    cross join _thresholds
+),
+
+suspects as (
+    select * from curves where _severity_rank(verdict) > 0
+),
+
+onsets as (
+    select stretches.run_id, min(stretches.from_step) as step
+    from _stretches('suspects', 'frac_reward_zero_std') as stretches
+    inner join suspects on stretches.run_id = suspects.run_id
+    cross join _thresholds
+    where stretches.mean_value >= if(verdict = 'info', zero_variance_groups_info_share, zero_variance_groups_share)
+    group by stretches.run_id
+)
+
+select
+    curves.run_id,
+    verdict,
+    split,
+    dataset,
+    metric,
+    coalesce(step, if(metric = 'reward_std', step_at_min, step_at_max)) as step,
+    recent_share as observed,
+    whole_share as baseline,
+    concat_ws(
+        ', and ',
+        _percent(whole_share) || ' over the whole run',
+        if(window_points >= 3, _percent(recent_share) || ' in the last tenth', null)
+    ) as shares,
+    'Prompts whose completions all got the same reward: ' || shares || '.' as evidence,
+    'They give no gradient. Check the reward function, drop prompts that are always or never solved, '
+    || 'or raise num_generations.' as advice
+from curves
+left join onsets on curves.run_id = onsets.run_id

@@ -1,0 +1,26 @@
+-- What the health checks need to know of a run.
+-- Grain: one row per run.
+with logged as (
+    select
+        run_id,
+        bool_or(contains(metric, 'reward') or contains(metric, 'ep_rew')) as has_reward,
+        max(if(split = 'train' and metric = 'grad_norm', mean_value, null)) as mean_grad_norm,
+        bool_or(split = 'train' and metric = 'reward' and min_value = max_value and points > 1) as reward_is_constant
+    from _checked_series
+    group by run_id
+)
+
+select
+    runs.run_id,
+    runs.name,
+    runs.status,
+    runs.steps_done,
+    runs.steps_planned,
+    coalesce(
+        runs.trainer in ('grpo', 'rloo', 'ppo', 'online_dpo', 'verl', 'openrlhf'), logged.has_reward, false
+    ) as is_rl,
+    logged.mean_grad_norm,
+    -- Distillation in a GRPO trainer, say. A KL penalty alone leaves far smaller gradients than this.
+    coalesce(logged.reward_is_constant and logged.mean_grad_norm > 1e-3, false) as learns_without_reward
+from runs
+left join logged on runs.run_id = logged.run_id

@@ -1,0 +1,55 @@
+-- Every health check of every run, to tell a run that passed from one that could not be checked.
+-- Grain: one row per run and check.
+-- Columns:
+-- check_name: Which check, such as divergence or truncation.
+-- outcome: finding, ok, not_logged, too_short (too few points) or not_applicable (to this kind of training).
+-- severity: info, warning or critical; NULL, like the columns after it, where there is no finding.
+-- step: Where it began, or was worst.
+-- evidence: What was seen, with its numbers.
+-- advice: What to try.
+-- split: The split of the curve that shows it.
+-- dataset: That curve's evaluation set.
+-- metric: That curve's metric.
+-- observed: The figure that the check measured, such as the height of a spike.
+-- baseline: What that is set against, such as the usual level.
+with checks (check_name, needs_rl) as (
+    values
+    ('non_finite', false),
+    ('divergence', false),
+    ('grad_spike', false),
+    ('no_learning', false),
+    ('overfitting', false),
+    ('entropy_collapse', true),
+    ('kl_blowup', true),
+    ('truncation', true),
+    ('zero_variance_groups', true),
+    ('length_growth', true),
+    ('reward_changed', true)
+),
+
+verdicts as (
+    select *, _severity_rank(verdict) > 0 as found from _verdicts
+)
+
+select
+    checked.run_id,
+    checked.name,
+    checks.check_name,
+    case
+        when verdicts.found then 'finding'
+        when verdicts.verdict is not null then verdicts.verdict
+        when checks.needs_rl and not checked.is_rl then 'not_applicable'
+        else 'not_logged'
+    end as outcome,
+    if(verdicts.found, verdicts.verdict, null) as severity,
+    if(verdicts.found, verdicts.step, null) as step,
+    if(verdicts.found, verdicts.evidence, null) as evidence,
+    if(verdicts.found, verdicts.advice, null) as advice,
+    if(verdicts.found, verdicts.split, null) as split,
+    if(verdicts.found, verdicts.dataset, null) as dataset,
+    if(verdicts.found, verdicts.metric, null) as metric,
+    if(verdicts.found, verdicts.observed::double, null) as observed,
+    if(verdicts.found, verdicts.baseline::double, null) as baseline
+from _checked_runs as checked
+cross join checks
+left join verdicts on checked.run_id = verdicts.run_id and checks.check_name = verdicts.check_name
