@@ -8,6 +8,7 @@ from pwd import getpwuid
 from typing import BinaryIO, Protocol
 
 from ..warehouse.errors import BadFile, RunlakeError
+from ..warehouse.stores import Store, is_url, local_path
 
 HEAD_BYTES = 16 * 1024
 MAX_FILE_BYTES = 2 * 1024**3
@@ -118,7 +119,7 @@ def native_path(path: str) -> str:
 @dataclass(frozen=True)
 class LocalStorage:
     def resolve(self, source: str) -> tuple[str, bool]:
-        path = os.path.abspath(os.path.expanduser(source))
+        path = os.path.abspath(os.path.expanduser(local_path(source)))
         try:
             os.stat(path)
             if os.path.isdir(path):
@@ -190,4 +191,8 @@ def _user(uid: int) -> str:
 
 
 def storage_for(source: str) -> Storage:
-    return LocalStorage()
+    if not is_url(source):
+        return LocalStorage()
+    from .remote import RemoteStorage
+
+    return RemoteStorage(Store(source))
