@@ -1,0 +1,47 @@
+import click
+
+from ..options import Target, target_options
+from ..terminal import counted, say
+
+
+@click.command("export")
+@click.argument("destination", metavar="[DEST]", required=False)
+@click.option("--format", "file_format", type=click.Choice(["parquet", "csv"]), help="Default: parquet.")
+@click.option(
+    "--all-points/--no-all-points", default=None, help="Also write every logged point, as `points`."
+)
+@click.option(
+    "--buckets", type=click.IntRange(min=1), help="Most buckets in the curve of a typical run. Default: 200."
+)
+@click.option("--where", metavar="SQL", help="Only runs that meet this condition, as in `runlake runs`.")
+@target_options
+def command(
+    target: Target,
+    destination: str | None,
+    file_format: str | None,
+    all_points: bool | None,
+    buckets: int | None,
+    where: str | None,
+) -> None:
+    """Write a star schema for BI tools to a folder or URL.
+
+    One file per table: runs, runs_wide, params, tags, metric_dimension, series, leaderboard, findings,
+    curves and data_dictionary. Each is replaced whole, and other files in DEST are left alone.
+
+    [export] in runlake.toml gives the defaults, and pins the params and metrics of runs_wide.
+    """
+    from ...warehouse.export import write_export
+    from ...warehouse.stores import public_url
+
+    given = {"format": file_format, "all_points": all_points, "buckets": buckets, "where": where}
+    settings = target.settings.export.model_copy(
+        update={name: value for name, value in given.items() if value is not None}
+    )
+    destination = settings.to if destination is None else destination
+    if not destination:
+        raise click.UsageError("Name a folder or URL, or set `to` under [export] in runlake.toml.")
+    rows = write_export(target.root, destination, settings)
+    runs, curves = (rows[f"{table}.{settings.format}"] for table in ("runs", "curves"))
+    say(
+        f"Exported {counted(runs, 'run')} to {public_url(destination)}: {counted(len(rows), 'file')}, {counted(curves, 'row')} of curves."
+    )
