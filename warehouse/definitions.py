@@ -52,7 +52,8 @@ class Definition:
 
     @cached_property
     def words(self) -> set[str]:
-        return words_in(self._code)
+        # A macro's default argument can name a view.
+        return words_in(self._code) | set(re.findall(r":=\s*'(\w+)'", self.text) if self.is_macro else ())
 
 
 @cache

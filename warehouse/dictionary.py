@@ -8,6 +8,10 @@ from .session import Session
 from .tables import RUNS, SERIES, TABLES
 
 _RUN_PARAMS = "One row per run, with a typed column for each param and tag."
+_RUN_PARAMS_COLUMNS = {
+    "effective_batch_size": "Examples per optimizer step over all devices; in GRPO, completions. "
+    "NULL where the number of processes is not recorded."
+}
 
 
 class Relation(NamedTuple):
@@ -21,11 +25,16 @@ class Relation(NamedTuple):
 
 def relations_of(session: Session) -> list[Relation]:
     """The public ones: tables first."""
+    session.make_all()
     found = []
     for name in session.table_names:
         if not name.startswith("_"):
             table = TABLES.get(name)
-            columns = {column.name: column.description for column in table.columns} if table else {}
+            columns = (
+                {column.name: column.description for column in table.columns}
+                if table
+                else _RUN_PARAMS_COLUMNS
+            )
             found.append(Relation(name, "table", name, table.description if table else _RUN_PARAMS, columns))
     for name, definition in sorted(session.definitions.items()):
         if definition.public:

@@ -1,6 +1,7 @@
 """A DuckDB connection over one snapshot."""
 
 import difflib
+import logging
 import os
 import re
 import tempfile
@@ -11,11 +12,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import duckdb
 
-from .definitions import built_in, escape_glob, in_dependency_order, quote_name, quote_text, words_in
+from .definitions import (
+    Definition,
+    built_in,
+    escape_glob,
+    in_dependency_order,
+    quote_name,
+    quote_text,
+    words_in,
+)
 from .errors import QueryError
 from .snapshot import RESTORE_ADVICE, Snapshot
 from .statement import READ_ONLY_ADVICE, as_subquery
 from .tables import TABLES
+from .user_views import UserViews, read_user_views, skipped
 
 if TYPE_CHECKING:
     import polars
@@ -41,10 +51,14 @@ class Session:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self.definitions = built_in()
+        self.definitions = dict(built_in())
         self.table_names = sorted({file.table for file in snapshot.files})
         self._made: set[str] = set()
         self._making = threading.Lock()
+        folder = snapshot.path.parent  # a copy can have turned `current` into the snapshot itself
+        self._root = folder if snapshot.path.name == "current" else folder.parent
+        self._user_views = UserViews({}, {})
+        self._skipped: dict[str, str] = {}
         # DuckDB would otherwise spill into the working directory, which may be a source.
         spill = os.path.join(tempfile.gettempdir(), f"runlake-{uuid.uuid4().hex}")
         self._connection = duckdb.connect(config={"temp_directory": spill})
@@ -64,7 +78,10 @@ class Session:
     ) -> Result:
         try:
             query = as_subquery(sql)
-            self.make(self.names() if _LISTS_THE_CATALOG.search(sql) else words_in(sql))
+            if _LISTS_THE_CATALOG.search(re.sub(r"'[^']*'|--.*", "", sql)):
+                self.make_all()
+            else:
+                self.make(words_in(sql))
             with self._connection.cursor() as cursor:
                 return consume(cursor.sql(query, params=parameters))
         except duckdb.InterruptException:
@@ -77,6 +94,7 @@ class Session:
 
     def make(self, names: set[str]) -> None:
         with self._making:
+            self._follow_user_views()
             wanted = in_dependency_order(names - self._made, self.definitions)
             mentioned = names.union(*(definition.words for definition in wanted))
             for table in mentioned.intersection(self.table_names) - self._made:
@@ -84,8 +102,35 @@ class Session:
                 self._made.add(table)
             for definition in wanted:
                 if definition.name not in self._made:
-                    self._connection.execute(definition.statement)
+                    self._define(definition)
                     self._made.add(definition.name)
+
+    def make_all(self) -> None:
+        """Makes everything, and warns of each of the user's views that is broken."""
+        self.make(set())
+        self.make(self.names())
+        for problem in self._skipped.values():
+            logging.getLogger("runlake").warning(problem)
+
+    def _define(self, definition: Definition) -> None:
+        try:
+            self._connection.execute(definition.statement)
+        except (duckdb.Error, QueryError) as error:
+            if definition.name not in self._user_views.definitions:
+                raise
+            self._skipped[definition.name] = skipped(self._root, definition.name, error)
+            del self.definitions[definition.name]
+
+    def _follow_user_views(self) -> None:
+        """A session can stay open for days, while its owner edits those files."""
+        found = read_user_views(self._root, self.table_names)
+        if found != self._user_views:
+            for name in self._user_views.definitions:
+                self._connection.execute(f"drop view if exists {quote_name(name)}")
+                self._made.discard(name)
+                self.definitions.pop(name, None)
+            self.definitions.update(found.definitions)
+            self._user_views, self._skipped = found, dict(found.problems)
 
     def _make_table(self, table: str) -> None:
         paths = [self.snapshot.path_of(file) for file in self.snapshot.files_of(table)]
@@ -98,6 +143,8 @@ class Session:
     def _explain(self, error: duckdb.Error) -> str:
         message = re.sub(r"LINE (\d+):", lambda line: f"LINE {max(int(line[1]) - 1, 1)}:", str(error))
         if missing := re.search(r"Table (?:Function )?with name \"?(\w+)\"? does not exist", message):
+            if problem := self._skipped.get(missing[1].lower()):
+                return problem
             known = [name for name in self.names() if not name.startswith("_")]
             near = difflib.get_close_matches(missing[1].lower(), known, n=1, cutoff=0.5)
             hint = f"Did you mean {near[0]}? " if near else ""

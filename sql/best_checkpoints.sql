@@ -1,0 +1,80 @@
+-- Each run's best checkpoint: the one that the trainer declared, else the saved step with the best evaluation. If no
+-- saved step was evaluated, it is the best evaluated step, which has no checkpoint.
+-- Grain: one row per run that declares a best step or has an evaluation metric with a better direction.
+-- Columns:
+-- chosen_by: trainer, or evaluation where it is derived.
+-- key: The curve judged: the trainer's best_metric, else the first of reward, loss and the other metrics.
+-- step: The best step.
+-- value: The curve's value there.
+-- checkpoint_path: The checkpoint's directory. NULL if none was seen at that step.
+-- on_disk: Whether it was still there at the last load.
+-- best_step_on_disk: The best evaluated step among the checkpoints that are still there.
+-- best_path_on_disk: That checkpoint's directory.
+with judges as (
+    select series.run_id, series.dataset, series.metric, series.better
+    from series
+    inner join runs on series.run_id = runs.run_id
+    where
+        series.split = 'eval'
+        and series.better is not null
+        and series.last_value is not null
+        and not regexp_matches(series.metric, '_per_second$|^(step_time|frac_reward_zero_std)$|^(completions|sampling)/')
+    qualify row_number() over (
+        partition by series.run_id
+        order by
+            coalesce(runs.best_metric in (series.metric, series.dataset || '_' || series.metric), false) desc,
+            series.metric = 'reward' desc, series.metric = 'loss' desc, series.dataset = 'default' desc,
+            series.metric asc, series.dataset asc
+    ) = 1
+),
+
+evaluated as (
+    select
+        metrics.run_id,
+        _curve_key('eval', judges.dataset, judges.metric) as key,
+        metrics.step,
+        metrics.value,
+        checkpoints.checkpoint_path,
+        checkpoints.on_disk,
+        row_number() over (
+            partition by metrics.run_id
+            order by checkpoints.step is null, if(judges.better = 'max', -metrics.value, metrics.value), metrics.step
+        ) as place
+    from metrics
+    inner join judges
+        on metrics.metric = judges.metric and metrics.dataset = judges.dataset and metrics.run_id = judges.run_id
+    left join checkpoints on metrics.run_id = checkpoints.run_id and metrics.step = checkpoints.step
+    where metrics.split = 'eval' and metrics.value is not null
+),
+
+derived as (
+    select
+        run_id,
+        any_value(key) as key,
+        arg_min(step, place) as step,
+        arg_min(value, place) as value,
+        arg_min(step, place) filter (where on_disk) as step_on_disk,
+        arg_min(checkpoint_path, place) filter (where on_disk) as path_on_disk
+    from evaluated
+    group by run_id
+)
+
+select
+    runs.run_id,
+    runs.name,
+    if(runs.best_step is null, 'evaluation', 'trainer') as chosen_by,
+    case
+        when runs.best_step is null then derived.key
+        when runs.best_metric is not null
+            then if(replace(derived.key, '/', '_') = 'eval_' || runs.best_metric, derived.key, 'eval/' || runs.best_metric)
+    end as key,
+    coalesce(runs.best_step, derived.step) as step,
+    if(runs.best_step is null, derived.value, runs.best_value) as value,
+    checkpoints.checkpoint_path,
+    coalesce(checkpoints.on_disk, false) as on_disk,
+    if(checkpoints.on_disk, checkpoints.step, derived.step_on_disk) as best_step_on_disk,
+    if(checkpoints.on_disk, checkpoints.checkpoint_path, derived.path_on_disk) as best_path_on_disk
+from runs
+left join derived on runs.run_id = derived.run_id
+left join checkpoints on runs.run_id = checkpoints.run_id and checkpoints.step = coalesce(runs.best_step, derived.step)
+where coalesce(runs.best_step, derived.step) is not null
