@@ -8,7 +8,8 @@ with curves as (
         coalesce(mean_grad_norm = 0, false) as has_no_gradient,
         not was_redefined and window_points >= 3 and (
             gain > no_learning_standard_errors * change_error
-            or (metric = 'loss' and first_value - tail_mean > 5 * tail_std and first_value > 1.1 * tail_mean)
+            or (metric = 'loss' and first_value - tail_mean > 3 * least(std_value, 2 * tail_std)
+                and first_value > 1.1 * tail_mean)
         ) as has_gained
     from _objectives cross join _thresholds
 ),
@@ -43,7 +44,8 @@ judged as (
                     where split = 'eval' and metric = 'loss' and better = 'min' and tail_mean < 0.99 * head_mean
                 ) then 'ok'
             when coalesce(trend_points, points) < 2 * min_points then 'too_short'
-            -- Early in a run, or with few points, a real gain may not show yet.
+            -- A real gain may not show yet: early in a run, with few points, or under much noise.
+            when gain > greatest(change_error, 0.1 * abs(head_mean)) then 'info'
             when points < 5 * min_points or (status = 'unfinished' and steps_done < 0.2 * steps_planned) then 'info'
             else 'warning'
         end as verdict

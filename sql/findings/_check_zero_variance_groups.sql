@@ -53,7 +53,7 @@ select
         if(window_points >= 3, _percent(recent_share) || ' in the last tenth', null)
     ) as shares,
     'Prompts whose completions all got the same reward: ' || shares || '.' as evidence,
-    'They give no gradient. Check the reward function, drop prompts that are always or never solved, '
+    'Check the reward function, drop prompts that are always or never solved, '
     || 'or raise num_generations.' as advice
 from curves
 left join onsets on curves.run_id = onsets.run_id

@@ -1,0 +1,118 @@
+from collections import Counter
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+from ...warehouse.location import find_config
+from ..options import Target, format_option, target_options
+from ..rows import TABLE_ROWS, print_rows
+from ..selection import listed, select_runs, where_option
+from ..terminal import counted, note, say
+
+if TYPE_CHECKING:
+    from ...warehouse.session import Rows, Session
+
+_SEVERITIES = ("info", "warning", "critical")
+_UNCHECKED = {"not_logged": "not logged", "too_short": "too few points"}
+
+
+class _Examination(NamedTuple):
+    runs: int
+    rows: "Rows"
+    # Check, outcome, and the names of the runs.
+    unchecked: list[tuple[Any, ...]]
+    uses_own_thresholds: bool
+
+
+@click.command("doctor")
+@click.argument("runs", metavar="[RUN]...", nargs=-1)
+@where_option
+@click.option("--all", "every_check", is_flag=True, help="Also list checks that passed or could not be made.")
+@click.option(
+    "--fail-on",
+    type=click.Choice(_SEVERITIES),
+    help="Exit with 1 if a finding has this severity or a higher one.",
+)
+@format_option
+@target_options
+def command(
+    target: Target,
+    runs: tuple[str, ...],
+    where: str | None,
+    every_check: bool,
+    fail_on: str | None,
+    output_format: str,
+) -> None:
+    """Find sick runs: divergence, collapse, truncation and more.
+
+    Checks all runs, or those given by name, glob or the start of an id. Each finding has its evidence and
+    what to try, worst first. Checks that could not be made, because a run does not log what they need,
+    are named at the end. Set thresholds under [checks] in runlake.toml.
+    """
+    config = find_config(target.config)
+    thresholds = config.checks if config and config.checks else None
+    exam = target.read(lambda session: _examine(session, runs, where, every_check, thresholds))
+    rows = exam.rows.dicts()
+    findings = [row for row in rows if row["severity"]]
+    if output_format == "table":
+        _print_for_people(rows, every_check)
+    else:
+        print_rows(exam.rows.columns, exam.rows.rows, output_format)
+
+    note(_summary(exam.runs, findings))
+    for check, outcome, names in exam.unchecked:
+        which = listed(names, 3) if len(names) <= 3 else counted(len(names), "run")
+        note(f"Not checked for {check} ({_UNCHECKED[outcome]}): {which}.")
+    if exam.uses_own_thresholds:
+        note("These thresholds are runlake.toml's. SQL and the report keep the stored ones until a load.")
+    if fail_on and any(row["severity"] in _SEVERITIES[_SEVERITIES.index(fail_on) :] for row in findings):
+        raise SystemExit(1)
+
+
+def _examine(
+    session: "Session",
+    patterns: tuple[str, ...],
+    where: str | None,
+    every_check: bool,
+    thresholds: dict[str, float] | None,
+) -> _Examination:
+    from ...warehouse.health import checks_session
+
+    chosen = select_runs(session, patterns, where)
+    if thresholds == session.snapshot.rules.get("checks", {}):
+        thresholds = None
+    checks = checks_session(session.snapshot, chosen if patterns or where else None, thresholds)
+    worst_first = "_severity_rank(severity) desc"
+    rows = checks.rows(
+        f"from run_checks order by name, {worst_first}, outcome = 'ok' desc, outcome, check_name"
+        if every_check
+        else f"from findings order by {worst_first}, name, check_name"
+    )
+    unchecked = checks.rows(
+        "select check_name, outcome, list(name order by name) from run_checks "
+        "where outcome in ('not_logged', 'too_short') group by all order by outcome, check_name"
+    )
+    return _Examination(len(chosen), rows, [] if every_check else unchecked.rows, thresholds is not None)
+
+
+def _print_for_people(rows: list[dict[str, Any]], every_check: bool) -> None:
+    if not rows:
+        return
+    columns = ["name", "check_name", *(["outcome"] if every_check else []), "severity", "step", "evidence"]
+    print_rows(columns, [[row[column] for column in columns] for row in rows], "table")
+    advice = sorted({(row["check_name"], row["advice"]) for row in rows[:TABLE_ROWS] if row["advice"]})
+    if advice:
+        say("")
+        say("What to try:")
+        for check, text in advice:
+            say(f"  {check}: {text}")
+        say("")
+
+
+def _summary(runs: int, findings: list[dict[str, Any]]) -> str:
+    if not findings:
+        return f"No findings in {counted(runs, 'run')}."
+    counts = Counter(finding["severity"] for finding in findings)
+    by_severity = ", ".join(f"{counts[name]:,} {name}" for name in reversed(_SEVERITIES) if counts[name])
+    affected = len({finding["run_id"] for finding in findings})
+    return f"{counted(len(findings), 'finding')} in {affected:,} of {counted(runs, 'run')}: {by_severity}."
