@@ -1,0 +1,138 @@
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+from ...warehouse.errors import RunlakeError
+from ..load_summary import print_summary, warn_of_problems
+from ..options import Target, exclude_option, include_option, jobs_option, target_options
+from ..terminal import note, say, warn
+
+if TYPE_CHECKING:
+    from ...flows.cadence import Cadence
+    from ...flows.schedule import Outcome
+
+
+@click.command("schedule")
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@click.option("--every", metavar="INTERVAL", help="Time between loads, such as 30s, 10m or 1h30m.")
+@click.option("--cron", metavar="EXPRESSION", help="When to load, such as '0 6 * * *'.")
+@click.option("--timezone", metavar="ZONE", help="The zone of --cron, such as Europe/Paris. Default: UTC.")
+@include_option
+@exclude_option
+@jobs_option
+@click.option("--export", metavar="DEST", help="Refresh the BI export in DEST when a load changes something.")
+@click.option("--dask", metavar="ADDRESS", help="Read on the Dask cluster with this scheduler.")
+@target_options
+def command(
+    target: Target,
+    paths: tuple[str, ...],
+    every: str | None,
+    cron: str | None,
+    timezone: str | None,
+    include: tuple[str, ...],
+    exclude: tuple[str, ...],
+    jobs: int | None,
+    export: str | None,
+    dask: str | None,
+) -> None:
+    """Load now, and again on a schedule until stopped.
+
+    Uses the Prefect API that is configured. Without one, starts a Prefect server on this machine and stops it
+    on exit. PATH and the schedule default to those in runlake.toml.
+    """
+    from ...flows.cluster import require_dask
+    from ...pipeline.request import Request
+    from ...warehouse.upkeep import require_warehouse_or_empty
+
+    if not paths and not target.settings.sources:
+        raise click.UsageError("Name a directory to load, or list `sources` in runlake.toml.")
+    options = {
+        "config": target.config,
+        "include": list(include),
+        "exclude": list(exclude),
+        "jobs": jobs,
+        "export": export,
+    }
+    with _until_stopped():
+        cadence = _cadence(target, every, cron, timezone)
+        # A mistake ends the command now. What goes wrong later costs only one load.
+        root = Request.of(paths, target.warehouse, **options).warehouse
+        require_warehouse_or_empty(root)
+        if dask:
+            require_dask()
+        from ...flows.schedule import serving
+
+        note("Starting Prefect...")
+        parameters = {"sources": list(paths), "warehouse": str(root), "dask": dask, **options}
+        with serving(root, parameters, cadence) as served:
+            say(f"Prefect UI: {served.ui}")
+            say(f"Loading {root} now and {cadence.description}, as {served.deployment}. Stop with Ctrl-C.")
+            _show(served.outcomes())
+    note("Stopped.")
+
+
+def _cadence(target: Target, every: str | None, cron: str | None, timezone: str | None) -> "Cadence":
+    saved = target.settings.schedule
+    if every is not None and cron is not None:
+        raise click.UsageError("Give either --every or --cron, not both.")
+    from_file = every is None and cron is None
+    if from_file:
+        every, cron = saved.every, saved.cron
+    if every is None and cron is None:
+        raise click.UsageError("Say when to load: --every 10m, --cron, or [schedule] in runlake.toml.")
+    from ...flows.cadence import Cadence
+
+    try:
+        return Cadence.of(every, cron, timezone or saved.timezone)
+    except RunlakeError as error:
+        if from_file and not timezone:
+            raise RunlakeError(f"[schedule] in runlake.toml: {error}") from error
+        raise click.UsageError(str(error)) from error
+
+
+def _show(outcomes: "Iterator[Outcome]") -> None:
+    known: set[tuple[str, str]] = set()
+    for outcome in outcomes:
+        now = time.strftime("%Y-%m-%d %H:%M:%S")
+        if isinstance(outcome, RunlakeError):
+            warn(f"The load at {now} failed, and the schedule goes on. {outcome}")
+            continue
+        # The same broken file would otherwise fill the log, tick after tick.
+        fresh = {
+            "rejected": [
+                problem for problem in outcome.rejected if (problem.path, problem.reason) not in known
+            ],
+            "warnings": [
+                problem for problem in outcome.warnings if (problem.path, problem.reason) not in known
+            ],
+        }
+        known = {(problem.path, problem.reason) for problem in (*outcome.rejected, *outcome.warnings)}
+        warn_of_problems(outcome.model_copy(update=fresh))
+        click.echo(f"{now} ", nl=False)
+        print_summary(outcome)
+
+
+@contextmanager
+def _until_stopped() -> Iterator[None]:
+    """The first signal starts an orderly stop, and a second one ends the process at once."""
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # under nohup it stays ignored
+        numbers.append(signal.SIGHUP)
+
+    def stop(received: int, frame: object) -> None:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+        raise KeyboardInterrupt
+
+    before = {number: signal.signal(number, stop) for number in numbers}
+    try:
+        yield
+    except KeyboardInterrupt:
+        pass
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

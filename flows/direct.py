@@ -1,0 +1,51 @@
+"""One flow run on behalf of a command."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import httpx
+from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogWorker
+from prefect.settings import get_current_settings
+
+from ..pipeline.report import IngestReport
+from .cluster import require_dask
+from .ingest import ingest_flow
+from .server import api_error, has_configured_api, temporary_server
+
+_DELIVERY_SECONDS = 30
+
+
+def run_flow(**parameters: Any) -> IngestReport:
+    """Uses the configured Prefect API, or a server that lasts as long as the run."""
+    if parameters.get("dask"):
+        require_dask()
+    quiet_libraries()
+    with nullcontext() if has_configured_api() else temporary_server(), talking_to_api():
+        return ingest_flow(**parameters)
+
+
+def quiet_libraries() -> None:
+    """The command reports the outcome. Prefect's log still goes to its API, with any traceback."""
+    if get_current_settings().logging.level != "DEBUG":
+        for handler in logging.getLogger().handlers:
+            handler.addFilter(_is_not_from_library)
+        logging.getLogger("distributed").addHandler(logging.NullHandler())
+
+
+def _is_not_from_library(record: logging.LogRecord) -> bool:
+    return not record.name.startswith(("prefect", "distributed"))
+
+
+@contextmanager
+def talking_to_api() -> Iterator[None]:
+    try:
+        yield
+    except httpx.HTTPError as error:
+        raise api_error(error) from error
+    finally:
+        # Both are sent in the background, and must arrive before a server of our own stops.
+        EventsWorker.drain_all(timeout=_DELIVERY_SECONDS)
+        APILogWorker.drain_all(timeout=_DELIVERY_SECONDS)

@@ -1,0 +1,161 @@
+"""The stages of a load as Prefect tasks."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, cast
+
+from prefect import Flow, State, task
+from prefect.cache_policies import NO_CACHE
+from prefect.futures import PrefectFuture, as_completed
+from prefect.runtime import task_run
+from prefect.utilities.annotations import quote
+
+from ..pipeline.batch import Batch, BatchResult, process_batch
+from ..pipeline.load import Load, open_load
+from ..pipeline.report import IngestReport
+from ..pipeline.request import Request
+from ..pipeline.workers import worker_pool
+from ..warehouse.errors import RunlakeError
+from . import outcome
+from .cluster import Cluster, connect
+from .stored import storable
+
+_RETRY_DELAYS = [1.0, 4.0, 15.0]
+
+# Runs `process_batch` somewhere and waits for the result.
+Process = Callable[[Batch], BatchResult]
+
+
+class _TransientReadError(Exception):
+    transient = True
+
+
+def _is_transient(task: Any, run: Any, state: State) -> bool:
+    """A bad file, a wrong path or a wrong key would only fail again."""
+    return getattr(state.data, "transient", False)
+
+
+# The warehouse knows what has been loaded. A cached task would only hide that a file has changed.
+_ONCE: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False}
+_RETRIED = _ONCE | {
+    "retries": len(_RETRY_DELAYS),
+    "retry_delay_seconds": _RETRY_DELAYS,
+    "retry_condition_fn": _is_transient,
+}
+
+
+@task(name="find-sources", **_RETRIED)
+def _find_sources(request: Callable[[], Request]) -> Request:
+    return request()
+
+
+@task(name="crawl", **_RETRIED)
+def _crawl(load: Load) -> None:
+    load.crawl()
+
+
+@task(name="read-batch", **_RETRIED)
+def _read_batch(batch: Batch, process: Process) -> BatchResult:
+    result = process(batch)
+    # The last attempt stands: what failed in it is rejected until the next load, and the rest is loaded.
+    if (paths := result.transient_errors) and task_run.run_count <= len(_RETRY_DELAYS):
+        raise _TransientReadError(f"Could not read {len(paths):,} of the batch's files, such as {paths[0]}")
+    return result
+
+
+@task(name="commit", **_ONCE)
+def _commit(load: Load) -> IngestReport:
+    return load.commit()
+
+
+def _as_tasks(batches: Iterable[Batch], process: Process, in_flight: int) -> Iterator[BatchResult]:
+    waiting = iter(batches)
+    running: list[PrefectFuture[BatchResult]] = []
+    while True:
+        for batch in islice(waiting, in_flight - len(running)):
+            # Unquoted, Prefect would search all of the batch for futures.
+            running.append(_read_batch.submit(cast(Batch, quote(batch)), process))
+        if not running:
+            return
+        finished = next(as_completed(running))
+        running.remove(finished)
+        yield finished.result()
+
+
+def _run_batches(
+    batches: Iterable[Batch], count: int, workers: int, cluster: Cluster | None
+) -> Iterator[BatchResult]:
+    """A task is a thread that waits for a worker, so no worker needs a way to the Prefect API."""
+    if cluster:
+        yield from _as_tasks(batches, cluster.process, workers + 1)
+    elif min(count, workers) <= 1:
+        yield from _as_tasks(batches, process_batch, 1)
+    else:
+        with worker_pool(min(count, workers)) as pool:
+            yield from _as_tasks(batches, lambda one: pool.submit(process_batch, one).result(), workers + 1)
+
+
+def _load(request: Request, cluster: Cluster | None) -> IngestReport:
+    with open_load(request) as load:
+        _crawl(load)
+        workers = request.jobs or (cluster.count_threads() if cluster else load.workers)
+        load.read(partial(_run_batches, workers=workers, cluster=cluster), workers)
+        return _commit(load)
+
+
+class _IngestFlow(Flow[..., IngestReport]):
+    """Stores its parameters without the credentials that a URL may hold."""
+
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        return super().serialize_parameters(storable(parameters))
+
+    def with_options(self, **options: Any) -> "_IngestFlow":
+        copy = super().with_options(**options)
+        copy.__class__ = _IngestFlow
+        return cast(_IngestFlow, copy)
+
+
+# `Request.of` checks the arguments, as it does for `ingest`. The annotations give the UI its form.
+@partial(_IngestFlow, name="runlake-ingest", validate_parameters=False, persist_result=False)
+def ingest_flow(
+    sources: list[str | Path] | str | Path | None = None,
+    warehouse: str | Path | None = None,
+    *,
+    config: str | Path | None = None,
+    include: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    jobs: int | None = None,
+    dry_run: bool = False,
+    restore_forgotten: bool = False,
+    export: str | Path | None = None,
+    dask: str | None = None,
+) -> IngestReport:
+    """Loads the training logs under `sources` into the warehouse, reading only what has changed.
+
+    The arguments and the report are those of `runlake.pipeline.ingest`. With `dask`, the address of a Dask
+    scheduler, that cluster's workers read the logs.
+    """
+    resolve = partial(
+        Request.of,
+        sources,
+        warehouse,
+        config=config,
+        include=include,
+        exclude=exclude,
+        jobs=jobs,
+        dry_run=dry_run,
+        restore_forgotten=restore_forgotten,
+        export=export,
+    )
+    try:
+        request = _find_sources(resolve)
+        with connect(dask, request.roots) if dask else nullcontext() as cluster:
+            report = _load(request, cluster)
+    except RunlakeError as error:
+        outcome.publish_failure(error)
+        raise
+    outcome.publish(report)
+    return report

@@ -1,0 +1,30 @@
+"""The names and parameters that Prefect may keep."""
+
+import hashlib
+import os
+import re
+import socket
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ..warehouse.stores import public_url
+
+
+def storable(value: Any) -> Any:
+    """As plain JSON, with no credentials in any URL."""
+    if isinstance(value, dict):
+        return {key: storable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [storable(item) for item in value]
+    if isinstance(value, str | os.PathLike):
+        return public_url(os.fspath(value)).encode(errors="backslashreplace").decode()
+    # Listing what `Path.glob` gives would leave nothing for the load.
+    return f"<{type(value).__name__}>" if isinstance(value, Iterator) else value
+
+
+def warehouse_key(root: Path | str) -> str:
+    """Tells warehouses apart on a server that several machines share. Prefect allows only [a-z0-9-]."""
+    name = "-".join(re.findall("[a-z0-9]+", Path(root).name.lower()))[:40] or "lake"
+    digest = hashlib.sha256(os.fsencode(f"{socket.gethostname()}:{root}")).hexdigest()
+    return f"{name}-{digest[:8]}"
