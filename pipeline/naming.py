@@ -8,11 +8,15 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .points import DEFAULT_DATASET, Series
 
 _RULES_FILE = Path(__file__).with_name("metric_names.toml")
+_TRAINER_FORMATS = ("trainer_state", "results")
+_RUNNING_FIGURES = ("train_runtime", "train_tokens_per_second")
+# Longer ones are no metric's name, and would be slow to take apart.
+_LONGEST_KEY = 300
 
 
 @cache
@@ -39,23 +43,73 @@ class UserRules:
 NO_USER_RULES = UserRules()
 
 
+class KeyParts(NamedTuple):
+    # None if the key names no split.
+    split: str | None
+    dataset: str
+    name: str
+
+
+@cache
+def split_words() -> dict[str, str]:
+    return {word: split for split, words in built_in_rules()["split_words"].items() for word in words}
+
+
+@cache
+def _key_forms() -> list[tuple[re.Pattern[str], str | None]]:
+    word = f"(?P<split>{'|'.join(split_words())})"
+    return [
+        (re.compile(form["key"].replace("SPLIT", word), re.IGNORECASE | re.ASCII), form.get("split"))
+        for form in built_in_rules()["key_forms"]
+    ]
+
+
+@lru_cache(maxsize=65536)
+def key_parts(raw_key: str) -> KeyParts:
+    """What a key says by itself, in the formats that have no entries to tell the split."""
+    key = raw_key.removeprefix("ray/tune/").strip() or raw_key
+    for pattern, stated_split in _key_forms() if len(key) <= _LONGEST_KEY else ():
+        if match := pattern.fullmatch(key):
+            parts = match.groupdict("")
+            split = split_words().get(parts.get("split", "").lower(), stated_split)
+            return KeyParts(
+                split, parts.get("dataset", DEFAULT_DATASET), parts.get("lead", "") + parts["name"]
+            )
+    return KeyParts(None, DEFAULT_DATASET, key)
+
+
 @lru_cache(maxsize=65536)
 def bare_name(series: Series) -> str:
     """The key without the words that only repeat its split and dataset. A summary's keeps its split."""
-    key, prefixes = series.raw_key, built_in_rules()["prefixes"]
+    name = _trainer_name(series) if series.source_format in _TRAINER_FORMATS else _keyed_name(series)
+    if series.dataset != DEFAULT_DATASET:
+        name = name.removeprefix(f"{series.dataset}_") or name
+    return name
+
+
+def _trainer_name(series: Series) -> str:
+    key = series.raw_key
     if series.split == "summary":
         word, _, rest = key.partition("_")
         return f"test_{rest}" if word == "predict" and rest else key
-    if series.split == "train" and series.source_format == "trainer_state":
+    if series.split == "train":
         # The Trainer puts no prefix on training keys, apart from its own running figures.
-        return key.removeprefix("train_") if key in ("train_runtime", "train_tokens_per_second") else key
-    for word in prefixes[series.split]:
+        return key.removeprefix("train_") if key in _RUNNING_FIGURES else key
+    for word in built_in_rules()["prefixes"][series.split]:
         if key.startswith((f"{word}_", f"{word}/")):
-            key = key[len(word) + 1 :] or key
-            break
-    if series.dataset != DEFAULT_DATASET:
-        key = key.removeprefix(f"{series.dataset}_") or key
+            return key[len(word) + 1 :] or key
     return key
+
+
+def _keyed_name(series: Series) -> str:
+    split, _, name = key_parts(series.raw_key)
+    if series.split == "summary":
+        # The Trainer's callbacks put `train/` before keys that have their split already.
+        return name if split is None or name.startswith(("train_", "total_flos")) else f"{split}_{name}"
+    # DETR's test_loss is validation, and so is the train_loss of an evaluation on the training set.
+    if split in (None, series.split) or (series.split == "eval" and split in ("test", series.dataset)):
+        return name.removeprefix("train_") if name in _RUNNING_FIGURES else name
+    return series.raw_key
 
 
 @lru_cache(maxsize=4096)
@@ -76,30 +130,81 @@ def wanted_names(
     series: tuple[Series, ...], trainer: str | None, user: UserRules = NO_USER_RULES
 ) -> tuple[str, ...]:
     """The name that the rules give each series of a run. Two may want the same."""
-    bare = [bare_name(one) for one in series]
+    rules, own = built_in_rules(), dict(user.aliases)
+    # A copy of the Trainer's log in another format must meet the original.
+    in_state = {one[:3]: bare_name(one) for one in series if one.source_format == "trainer_state"}
+    bare = spelled = [in_state.get(one[:3]) or bare_name(one) for one in series]
+    aliases = rules["aliases"]
+    if not any(one.source_format in _TRAINER_FORMATS for one in series):
+        spelled = _renamed(series, list(map(_plainly_spelled, bare)), rules["other_aliases"], trainer)
+        # Once more, since `epoch_acc` has only become `acc`.
+        aliases = rules["other_aliases"] + aliases
+    names = _renamed(series, spelled, aliases, trainer)
+
+    def with_own(one: Series, logged: str, name: str) -> str:
+        if found := own.get(one.raw_key) or own.get(logged):
+            return found
+        if one.split != "summary":
+            return own.get(name, name)
+        prefix, name = _summary_prefix(name)
+        return prefix + (own.get(_summary_prefix(logged)[1]) or own.get(name, name))
+
+    return tuple(map(with_own, series, bare, _kept_apart(series, bare, names)))
+
+
+@lru_cache(maxsize=65536)
+def _plainly_spelled(name: str) -> str:
+    plain = name.lower().replace(" ", "_")
+    return plain if set(re.split("[_/]", plain)) <= set(built_in_rules()["common_words"].split()) else name
+
+
+def _renamed(
+    series: tuple[Series, ...], names: list[str], aliases: list[dict[str, Any]], trainer: str | None
+) -> list[str]:
     rules = [
-        rule
-        for rule in built_in_rules()["aliases"]
-        if trainer in rule.get("trainers", [trainer])
-        and ("beside" not in rule or _any_matches(rule["beside"], bare))
+        (re.compile(rule["logged"]), rule) for rule in aliases if trainer in rule.get("trainers", [trainer])
     ]
-    own = dict(user.aliases)
+    taken = {
+        (one.split, one.dataset, one.source_format, name) for one, name in zip(series, names, strict=True)
+    }
+    logged = set(names)
+
+    def is_beside(pattern: str, match: re.Match[str]) -> bool:
+        return match.expand(pattern) in logged if r"\1" in pattern else _any_matches(pattern, logged)
 
     def rename(one: Series, name: str) -> str:
-        prefix = ""
-        if one.split == "summary" and name not in own:
-            prefix, name = _summary_prefix(name)
-        if name in own:
-            return prefix + own[name]
-        for rule in rules:
-            if one.source_format in rule.get("formats", [one.source_format]) and (
-                match := re.fullmatch(rule["logged"], name)
+        prefix, rest = _summary_prefix(name) if one.split == "summary" else ("", name)
+        for pattern, rule in rules:
+            if (
+                (match := pattern.fullmatch(rest))
+                and one.source_format in rule.get("formats", [one.source_format])
+                and one.split in rule.get("splits", [one.split])
+                and ("beside" not in rule or is_beside(rule["beside"], match))
             ):
-                name = match.expand(rule["name"])
-                break
-        return prefix + own.get(name, name)
+                new = prefix + match.expand(rule["name"])
+                claim = (one.split, one.dataset, one.source_format, new)
+                if rule.get("yields") and claim in taken:
+                    return name
+                taken.add(claim)
+                return new
+        return name
 
-    return tuple(own.get(one.raw_key) or rename(one, name) for one, name in zip(series, bare, strict=True))
+    # In the order of the names, so that the order in which a file has them decides nothing.
+    order = sorted(range(len(names)), key=names.__getitem__)
+    renamed = {index: rename(series[index], names[index]) for index in order}
+    return [renamed[index] for index in range(len(names))]
+
+
+def _kept_apart(series: tuple[Series, ...], bare: list[str], names: list[str]) -> list[str]:
+    """`loss` and `train_loss` in one log are two curves, often by step and by epoch. The plainer has the name."""
+    holders: dict[tuple[str, ...], str] = {}
+    apart = list(names)
+    for index in sorted(range(len(series)), key=lambda i: (len(series[i].raw_key), series[i].raw_key)):
+        split, dataset, raw_key, source_format = series[index]
+        claim = (split, dataset, source_format, bare[index])
+        if source_format not in _TRAINER_FORMATS and holders.setdefault(claim, raw_key) != raw_key:
+            apart[index] = raw_key
+    return apart
 
 
 def metric_names(

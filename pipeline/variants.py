@@ -10,7 +10,10 @@ from .points import Floats
 
 _REWARD_FUNCTION = re.compile(r"rewards/(.+)/mean")
 _KL = {"rloo": "k1", "kto": "kto_baseline"}
-_POLICY_TRAINERS = ("grpo", "rloo", "ppo", "online_dpo", "verl")
+# Where the estimator is a setting: the parameters that hold it, and what their values mean.
+_KL_SETTINGS = {"verl": ("algorithm.kl_penalty", "algorithm/kl_penalty"), "openrlhf": ("kl_estimator",)}
+_KL_ESTIMATORS = {"kl": "k1", "k1": "k1", "mse": "k2", "k2": "k2", "low_var_kl": "k3", "k3": "k3"}
+_POLICY_TRAINERS = ("grpo", "rloo", "ppo", "online_dpo", "verl", "openrlhf", "sb3")
 
 
 def variants_of(
@@ -31,6 +34,8 @@ def variants_of(
         found["reward"] = " + ".join(functions) + (f" weighted {weights}" if weighted else "")
     if trainer in ("grpo", "rloo") and "reward_std" in names:
         found["reward_std"] = _reward_std(trl, param("scale_rewards"), functions, training_values)
+    if trainer == "openrlhf":
+        found["reward_std"] = "within_prompt"
     if trainer == "grpo":
         # RLOO logs GRPO's keys with another estimator, but only its k1 can be negative.
         certain = (
@@ -38,6 +43,9 @@ def variants_of(
         )
         if "kl" in names:
             found["kl"] = "k3" if certain or not (training_values("kl") < -1e-6).any() else "k1"
+    elif trainer in _KL_SETTINGS:
+        setting = next(filter(None, map(param, _KL_SETTINGS[trainer])), "")
+        found["kl"] = "k1" if (training_values("kl") < -1e-6).any() else _KL_ESTIMATORS.get(setting)
     elif trainer:
         found["kl"] = _KL.get(trainer)
     if trainer:

@@ -1,15 +1,46 @@
 """The split and dataset of a key, in formats where the key itself tells them."""
 
 import re
+from collections.abc import Iterable
 
-from ..naming import built_in_rules
+from ..naming import key_parts
 from ..points import DEFAULT_DATASET, Series
+
+# The Trainer's closing entry, as it is and as the TensorBoard and W&B callbacks write it.
+_CLOSING = re.compile(
+    r"(train/)?(train_(loss|runtime|samples_per_second|steps_per_second)|total_flos"
+    r"|(before_init|init|train)_mem_[cg]pu(_\w+_delta)?)"
+)
 
 
 def series_of(raw_key: str, source_format: str, split: str = "train") -> Series:
-    """`split` is what the file or the record implies, for a key that names none."""
-    word = re.split("[_/]", raw_key)[0]
-    named = (
-        name for name, words in built_in_rules()["prefixes"].items() if word in words and word != raw_key
-    )
-    return Series(next(named, split), DEFAULT_DATASET, raw_key, source_format)
+    """The series that a key such as `val_loss` feeds. `split` is for a key that names none."""
+    if raw_key.startswith("train/") and _CLOSING.fullmatch(raw_key):
+        return Series("summary", DEFAULT_DATASET, raw_key, source_format)
+    parts = key_parts(raw_key)
+    return Series(parts.split or split, parts.dataset, raw_key, source_format)
+
+
+def series_of_keys(raw_keys: Iterable[str], source_format: str, split: str = "train") -> list[Series]:
+    """Like `series_of`, for all the keys of a record or a file. Only together do they tell a Trainer's log.
+
+    There `eval/g0_loss` beside `eval/g0_runtime` is of dataset g0, and `train_loss` is a closing figure.
+    """
+    keys = list(raw_keys)
+    parts = list(map(key_parts, keys))
+    names = {(one.split, one.name) for one in parts}
+    closed = any(name == "total_flos" for _, name in names) or {"train_loss", "train_runtime"} <= set(keys)
+    datasets = [
+        (named, name.removesuffix("_runtime"))
+        for named, name in sorted(names, key=lambda pair: -len(pair[1]))
+        if named in ("eval", "test")
+        and name.endswith("_runtime")
+        and (named, name.removesuffix("runtime") + "samples_per_second") in names
+    ]
+    found = []
+    for key, (named, dataset, name) in zip(keys, parts, strict=True):
+        if closed and _CLOSING.fullmatch(key):
+            named = "summary"
+        dataset = next((one for of, one in datasets if of == named and name.startswith(f"{one}_")), dataset)
+        found.append(Series(named or split, dataset, key, source_format))
+    return found
