@@ -1,0 +1,77 @@
+"""Steps and times, as text logs spell them."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from ..points import Floats, Mask
+from ..records import as_number
+
+# 2001 to 2286, in seconds. A smaller number under a key such as `time` is a duration.
+_EARLIEST, _LATEST = 1e9, 1e10
+_CLOCK = re.compile(r"(?:(\d{1,6}) days?, )?(?:(\d{1,6}):)?(\d{1,6}):(\d\d(?:\.\d+)?)", re.ASCII)
+_UNITS = re.compile(r"(?:(\d{1,6})d ?)?(?:(\d{1,6})h ?)?(?:(\d{1,6})m ?)?(?:(\d{1,9}(?:\.\d+)?)s)?", re.ASCII)
+
+
+def numbers(values: Sequence[Any], part: int = 0) -> Floats:
+    """NaN for what is no number. Of a count such as `5/100`, the given part."""
+    if set(map(type, values)) <= {int, float, type(None)}:
+        try:
+            return np.array(values, np.float64)
+        except OverflowError:
+            pass
+    parts = (value.partition("/")[2 * part] or value if type(value) is str else value for value in values)
+    return np.array([None if type(value) is bool else as_number(value) for value in parts], np.float64)
+
+
+def wall_times(values: Sequence[Any]) -> Floats:
+    """Seconds since 1970, from seconds, milli-, micro- or nanoseconds, or ISO 8601. With no zone, UTC."""
+    seconds = numbers([_iso_seconds(value) if type(value) is str else value for value in values])
+    for _ in range(3):
+        seconds = np.where(seconds >= _LATEST, seconds / 1000, seconds)
+    return np.where((seconds >= _EARLIEST) & (seconds < _LATEST), seconds, np.nan)
+
+
+def _iso_seconds(text: str) -> float | str:
+    try:
+        time = datetime.fromisoformat(text.strip())
+        return time.replace(tzinfo=time.tzinfo or UTC).timestamp() if "-" in text else text
+    except ValueError:
+        return text
+
+
+def durations(values: Sequence[Any]) -> Floats:
+    """Seconds, from a number, `3 days, 17:51:32` or `1h 2m 3s`."""
+    return numbers([_duration(value) if type(value) is str else value for value in values])
+
+
+def _duration(text: str) -> float | str:
+    match = _CLOCK.fullmatch(text.strip()) or _UNITS.fullmatch(text.strip())
+    if not match or not match[0]:
+        return text
+    days, hours, minutes, seconds = map(float, match.groups("0"))
+    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+
+
+def carried_forward(steps: Floats, known: Mask) -> Floats:
+    """A record whose step is not known takes that of the last one before it whose step is. The first keep theirs."""
+    last = np.maximum.accumulate(np.where(known, np.arange(len(steps)), -1))
+    return np.where(last >= 0, steps[last], steps)
+
+
+def counted_across_epochs(steps: Floats, epochs: Floats) -> Floats:
+    """Where the step starts again as the epoch goes up, it goes on from the last one logged instead."""
+    falls = np.flatnonzero(steps[1:] < steps[:-1]) + 1
+    if not (epochs[falls] > epochs[falls - 1]).any() or (epochs % 1 > 0).any():
+        return steps
+    counted, offsets, offset = steps.copy(), {}, 0.0
+    for start, stop in zip(falls.tolist(), [*falls[1:].tolist(), len(steps)], strict=True):
+        if epochs[start] > epochs[start - 1]:
+            offset = offsets[epochs[start]] = counted[start - 1] + (steps[start] == 0)
+        else:  # a relaunch, from an epoch that was counted before
+            offset = offsets.get(epochs[start], 0.0)
+        counted[start:stop] += offset
+    return counted

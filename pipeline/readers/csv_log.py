@@ -1,0 +1,142 @@
+"""Logs that are CSV tables."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...warehouse.errors import BadFile
+from ..params import redact
+from ..points import Mask, Note, Points, Series
+from ..sources import Folder, SourceFile
+from .base import Log, NoLog, Reader
+from .csv_rows import Rows, split_rows
+from .dialects import Dialect, dialect_of, plain
+from .json_text import head_text
+from .text_log import Placement, damage_report, is_log, logs_of, place, series_for
+
+FORMAT = "csv"
+
+# Names that are a log in the company that their writer gives them.
+_NAMES = {
+    "metrics.csv": lambda folder: "hparams.yaml" in folder.files or re.fullmatch(r"version_\d+", folder.name),
+    "results.csv": lambda folder: not {"args.yaml", "opt.yaml"}.isdisjoint(folder.files),
+}
+_LONG_HEAD_BYTES = 1024**2
+
+
+class CsvReader(Reader):
+    format = FORMAT
+    rank = 20
+    # Keras's own examples call the file training.log, but so is every console log.
+    suffixes = (".csv", ".tsv")
+
+    def claim(self, folder: Folder) -> dict[str, str]:
+        return {name: folder.path for name in folder.files if name in _NAMES and _NAMES[name](folder)}
+
+    def recognises(self, file: SourceFile, head: bytes, requested: bool) -> bool:
+        text, is_whole = head_text(head), file.size <= len(head)
+        if not text.strip():
+            return is_whole and file.name.lower().endswith(self.suffixes)
+        if text.count("\n") < 2 and not is_whole:
+            with file.open() as opened:
+                text = head_text(opened.read(_LONG_HEAD_BYTES))
+        rows = None if text.lstrip().startswith(("{", "[")) else split_rows(text)
+        if rows is None or requested:
+            return rows is not None
+        return dialect_of(rows.header, FORMAT, file.name).name is not None
+
+    def read(self, file: SourceFile) -> Iterable[Log]:
+        data = file.read()
+        text = data.decode(json.detect_encoding(data), errors="replace")
+        rows = split_rows(text)
+        if rows is None:
+            if "\0" in text:
+                raise BadFile("is damaged: it holds zero bytes, and no header. Restore it or exclude it.")
+            if "\n" not in text.strip():  # at most a part of the header is written
+                return ()
+            raise NoLog("has no step or epoch column.")
+        dialect = dialect_of(rows.header, FORMAT, file.name)
+        table = _Columns(rows)
+        if not len(table):
+            if rows.damaged:
+                raise BadFile(f"has no row that fits its header (see line {rows.damaged[0]}). Correct it.")
+            return ()
+        placed = place(table, dialect)
+        if placed is None or not is_log(table, dialect, requested=True):
+            raise NoLog("has no row with a step or an epoch, and other numbers.")
+        points, damaged = table.points(placed, dialect)
+        report = damage_report(
+            sorted({*rows.damaged, *damaged}), "cut, too long, or text in place of a number"
+        )
+        return logs_of(points, table, placed, dialect, file, Log(points, warning=report))
+
+
+class _Columns:
+    def __init__(self, rows: Rows) -> None:
+        from .csv_numbers import read_cells  # pyarrow.compute is slow to import
+
+        cells = read_cells(rows)
+        mostly_numbers = cells.is_number.sum(axis=1) > cells.is_text.sum(axis=1)
+        if (
+            rows.open_ended and cells.is_text[-1, -1] and mostly_numbers[-1]
+        ):  # cut within a number, as in `1e-`
+            rows.rows.pop()
+            cells = read_cells(rows)
+        self.keys: Sequence[str] = rows.header
+        self._rows, self._cells, self._mostly_numbers = rows, cells, mostly_numbers
+
+    def __len__(self) -> int:
+        return len(self._rows.rows)
+
+    def column(self, key: str) -> Sequence[Any]:
+        index = self.keys.index(key)
+        values = np.where(self._cells.is_number[index], self._cells.value[index], None).tolist()  # type: ignore
+        for row in np.flatnonzero(self._cells.is_text[index]).tolist():
+            values[row] = self._rows.rows[row][index].strip()
+        return values
+
+    def points(self, placed: Placement, dialect: Dialect) -> tuple[Points, list[int]]:
+        """Also gives the lines with text where a number belongs."""
+        value, is_number, is_text = self._cells
+        # Such as a row of totals, or a remark.
+        misplaced: Mask = placed.stepless & (is_text | is_number)[self.keys.index(placed.step_key)]
+        misplaced |= placed.stepless & ~is_number.any(axis=0) & is_text.any(axis=0)
+        series, feeds = self._series(placed, dialect)
+        feeds[:, misplaced] = -1
+        column, row = np.nonzero(is_number & (feeds >= 0))
+        order = (
+            np.argsort(feeds[column, row] * len(self) + row, kind="stable") if placed.labels else slice(None)
+        )
+        column, row = column[order], row[order]
+        texts = is_text & (feeds >= 0)
+        notes = []
+        for entry, index in np.argwhere(texts.T).tolist():
+            key = series[feeds[index, entry]].raw_key
+            text = redact(key, self._rows.rows[entry][index].strip())
+            notes.append(Note(0, entry, key, json.dumps(text, ensure_ascii=False)))
+        damaged = misplaced | texts[self._mostly_numbers].any(axis=0)
+        points = Points.of(series, placed.records, feeds[column, row], row, value[column, row], notes)
+        return points, [self._rows.lines[entry] for entry in np.flatnonzero(damaged).tolist()]
+
+    def _series(self, placed: Placement, dialect: Dialect) -> tuple[list[Series], Any]:
+        """The series, and for each cell the position of its own, or -1. Rows with the same cells filled are alike."""
+        named = [bool(key) and not re.fullmatch(r"unnamed:_\d+", plain(key)) for key in self.keys]
+        filled = (self._cells.is_number | self._cells.is_text).T & named
+        shapes = np.ascontiguousarray(np.packbits(filled, axis=1))
+        kinds: dict[tuple[Any, ...], int] = {}
+        alike = zip(shapes.view(f"V{shapes.shape[1]}").ravel().tolist(), placed.labels, strict=True)
+        kind_of_row = np.array([kinds.setdefault(kind, len(kinds)) for kind in alike])
+        position: dict[Series, int] = {}
+        feeds = np.full((len(kinds), len(self.keys)), -1)
+        for kind, row in enumerate(np.unique(kind_of_row, return_index=True)[1].tolist()):
+            columns = np.flatnonzero(filled[row]).tolist()
+            keys = tuple(self.keys[column] for column in columns)
+            found = series_for(keys, placed.labels[row], placed.spent, dialect, FORMAT)
+            feeds[kind, columns] = [position.setdefault(one, len(position)) if one else -1 for one in found]
+        return list(position), feeds[kind_of_row].T
+
+
+READERS = (CsvReader(),)

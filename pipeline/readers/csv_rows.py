@@ -1,0 +1,131 @@
+"""From the text of a CSV file, as loggers and spreadsheets save it, to a header and rows of equal width."""
+
+import csv
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import count
+
+from .dialects import plain, position_keys
+
+_DELIMITERS = ",;\t|"
+# Titles and comments above the header.
+_MOST_LINES_ABOVE = 30
+
+
+@dataclass
+class Rows:
+    header: list[str]
+    delimiter: str
+    rows: list[list[str]] = field(default_factory=list)
+    # The line of each row, and the lines that hold none.
+    lines: list[int] = field(default_factory=list)
+    damaged: list[int] = field(default_factory=list)
+    # The last row has no line end, so its writer may be in the middle of it.
+    open_ended: bool = False
+
+
+def split_rows(text: str) -> Rows | None:
+    """None if there is no header with a step or epoch column."""
+    source = io.StringIO(text, newline="")
+    for number, line in zip(range(1, _MOST_LINES_ABOVE + 2), source, strict=False):
+        for delimiter in _DELIMITERS:
+            cells = _cells(line, delimiter)
+            if _is_header(cells):
+                found = Rows(_names(cells), delimiter)
+                _fill(found, source.readlines(), number + 1)
+                return found
+    return None
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    except csv.Error:
+        return [line]
+
+
+def _is_header(cells: list[str]) -> bool:
+    names = [plain(cell).lstrip("#_\ufeff") for cell in cells if cell.strip()]
+    # A line such as `epochs,50` above the table is a setting.
+    return (
+        len(names) > 1
+        and not position_keys().isdisjoint(names)
+        and not all(name[:1].isdigit() for name in names if name not in position_keys())
+    )
+
+
+def _names(cells: list[str]) -> list[str]:
+    """A repeated name is numbered. A column with no name, such as the index that pandas writes, has ''."""
+    names: list[str] = []
+    for cell in cells:
+        name = cell.strip().lstrip("#\ufeff ") if not names else cell.strip()
+        if name and name in names:
+            name = next(numbered for n in count(2) if (numbered := f"{name} ({n})") not in names)
+        names.append(name)
+    return names
+
+
+def _fill(found: Rows, lines: list[str], first: int) -> None:
+    width, unended = len(found.header), bool(lines) and not lines[-1].endswith(("\n", "\r"))
+    numbered = list(_rows(lines, found.delimiter, first, width))
+    # Only in a table with gaps does a short row mean that its last cells are blank, and not that it was cut.
+    has_gaps = any(len(row) == width and not row[-1].strip() and any(row) for _, row in numbered)
+    telling = [index for index, name in enumerate(found.header) if plain(name) in position_keys()][:1] or [0]
+    columns: list[int] | None = None
+    for number, row in numbered:
+        if len(row) == width and columns is None and row[telling[0]].strip().isdigit():
+            found.rows.append(row)
+            found.lines.append(number)
+            continue
+        if not "".join(row).strip("\x1a \t") or row[0].startswith("#"):
+            continue
+        if _is_header(row):  # a later launch's, whose columns may differ
+            names = _names(row)
+            found.header += [name for name in names if name not in found.header]
+            columns, width = (
+                (None if names == found.header else list(map(found.header.index, names))),
+                len(row),
+            )
+            continue
+        is_last = unended and number == first + len(lines) - 1
+        if "".join(row[width:]).strip() or (len(row) < width and (is_last or not has_gaps)):
+            found.damaged += [] if is_last else [number]
+            continue
+        if columns is not None:
+            cells = dict(zip(columns, row, strict=False))
+            row = [cells.get(index, "") for index in range(len(found.header))]
+        found.rows.append(row[: len(found.header)])
+        found.lines.append(number)
+    for row in found.rows:
+        if len(row) < len(found.header):
+            row += [""] * (len(found.header) - len(row))
+    found.open_ended = unended and found.lines[-1:] == [first + len(lines) - 1]
+
+
+def _rows(lines: list[str], delimiter: str, first: int, width: int) -> Iterator[tuple[int, list[str]]]:
+    """Each row with the number of its last line. A stray quote spoils its own line and no other."""
+    done = 0
+    while done < len(lines):
+        start = done
+        rest = map(lines.__getitem__, range(start, len(lines)))
+        reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True)
+        try:
+            for row in reader:
+                end = start + reader.line_num
+                if end > done + 1 and (
+                    len(row) != width or _holds_rows(lines[done + 1 : end], delimiter, width)
+                ):
+                    break
+                done = end
+                yield first + done - 1, row
+            else:
+                return
+        except csv.Error:
+            pass
+        done += 1
+        yield first + done - 1, ["?"] * (width + 1)
+
+
+def _holds_rows(lines: list[str], delimiter: str, width: int) -> bool:
+    return any(line.count(delimiter) == width - 1 for line in lines[:-1]) or lines[-1].count('"') % 2 == 0

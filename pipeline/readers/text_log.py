@@ -1,0 +1,245 @@
+"""What JSON lines and CSV logs share: where each record lies, which series it feeds, and whether it is a log."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from ..naming import split_words
+from ..params import redact_text
+from ..points import DEFAULT_DATASET, Floats, Mask, Points, Records, Series
+from ..sources import SourceFile
+from . import axes
+from .base import Log
+from .dialects import Dialect, plain
+from .keys import series_of, series_of_keys
+from .trainer_state import classify_entry
+
+# A file is judged by this many of its first records.
+SAMPLE = 50
+
+# Every whole number below this is exact as a double.
+_LARGEST_STEP = 2.0**53
+_NAME_KEYS = ("metric", "metric_name", "tag", "key", "name")
+_RUN_KEYS = ("run_id", "run_name", "run", "experiment", "model", "model_name")
+_CONTENT = re.compile(
+    r"(?:.*_)?(?:prompt|completion|conversation|response|question|answer|instruction|input|output|generation"
+    r"|prediction|observation|action|solution|content|text|role|thought)s?|messages|chosen|rejected"
+)
+_MEASURE = re.compile(r"loss|acc|reward|lr|learning_rate|score|error|return|ppl|perplexity|f1|auc|value")
+
+
+class Table(Protocol):
+    """A file's records."""
+
+    # In the order first seen.
+    keys: Sequence[str]
+
+    def __len__(self) -> int: ...
+
+    def column(self, key: str) -> Sequence[Any]:
+        """One value for each record: None where it has none."""
+        ...
+
+
+class Label(NamedTuple):
+    """What a record's values say about its numbers."""
+
+    split: str | None = None
+    # In a log with one number a record, the name of that number.
+    metric: str | None = None
+
+
+@dataclass(frozen=True)
+class Placement:
+    records: Records
+    # The records that have no step of their own.
+    stepless: Mask
+    labels: list[Label]
+    # Keys that gave an axis or a label, and so are no metrics.
+    spent: frozenset[str]
+    step_key: str
+    step_unit: str
+    # In a file that holds several runs, each record's.
+    runs: Sequence[Any] | None
+
+
+def place(table: Table, dialect: Dialect, evaluations: Sequence[bool] = ()) -> Placement | None:
+    """None if no record has a step or an epoch. `evaluations`: the records that are known to be one."""
+    spelling = {plain(key): key for key in reversed(table.keys)}
+    spent: set[str] = set()
+
+    def axis(names: Iterable[str], parse: Callable[[Sequence[Any]], Floats]) -> tuple[str, Floats]:
+        for key in filter(None, map(spelling.get, names)):
+            if np.isfinite(values := parse(table.column(key))).any():
+                spent.add(key)
+                return key, values
+        return "", np.full(len(table), np.nan)
+
+    (epoch_key, epochs), (step_key, steps) = axis(dialect.epoch, axes.numbers), axis(dialect.step, _steps)
+    unit = dialect.step_unit
+    if not step_key:
+        if not epoch_key or (epochs > 1e8).any():  # seconds since 1970 are called so too
+            return None
+        step_key, steps, unit = epoch_key, epochs, "epoch"
+        if (epochs[np.isfinite(epochs)] % 1).any():
+            steps, unit = np.where(np.isfinite(epochs), np.cumsum(np.isfinite(epochs)) - 1, np.nan), "record"
+    stepless = ~(np.abs(steps) < _LARGEST_STEP)
+
+    splits = _splits(table, dialect, spelling, spent, evaluations)
+    known = ~stepless
+    if dialect.evaluations_follow:
+        known &= np.array([split in (None, "train") for split in splits])
+    if dialect.steps_restart_each_epoch and step_key != epoch_key:
+        steps[known] = axes.counted_across_epochs(steps[known], epochs[known])
+    steps = np.nan_to_num(axes.carried_forward(np.where(stepless, np.nan, steps), known))
+
+    times = axis(dialect.wall_time, axes.wall_times)[1], axis(dialect.elapsed, axes.durations)[1]
+    metrics = _text_column(table, _NAME_KEYS, spelling, spent) if "value" in spelling else None
+    labels = list(map(Label, splits, metrics or [None] * len(table))) if metrics or any(splits) else []
+    runs = None if dialect.name else _text_column(table, _RUN_KEYS, spelling, spent)
+    spent.update(key for key in (dialect.planned, dialect.done) if key)
+    return Placement(
+        Records.of(steps, None, epochs, *times),
+        stepless,
+        labels or [Label()] * len(table),
+        frozenset(spent),
+        step_key,
+        unit,
+        runs,
+    )
+
+
+def _steps(values: Sequence[Any]) -> Floats:
+    steps = axes.numbers(values)
+    return np.where(steps == np.floor(steps), steps, np.nan)
+
+
+def _splits(
+    table: Table, dialect: Dialect, spelling: dict[str, str], spent: set[str], evaluations: Sequence[bool]
+) -> list[str | None]:
+    if any(evaluations):
+        return ["eval" if is_one else None for is_one in evaluations]
+    words = split_words()
+    for key in filter(None, map(spelling.get, dialect.split)):
+        splits = [words.get(plain(value)) if type(value) is str else None for value in table.column(key)]
+        if any(splits):
+            spent.add(key)
+            return splits
+    return [None] * len(table)
+
+
+def _text_column(
+    table: Table, names: Iterable[str], spelling: dict[str, str], spent: set[str]
+) -> list[str | None] | None:
+    for key in filter(None, map(spelling.get, names)):
+        texts = [redact_text(value) if type(value) is str else None for value in table.column(key)]
+        if any(texts):
+            spent.add(key)
+            return texts
+    return None
+
+
+@lru_cache(maxsize=4096)
+def series_for(
+    keys: tuple[str, ...], label: Label, spent: frozenset[str], dialect: Dialect, source_format: str
+) -> list[Series | None]:
+    """The series that each key of a record feeds, if any."""
+    kept = [key for key in keys if key not in spent and not dialect.drops(key)]
+    names = [label.metric if label.metric and plain(key) == "value" else key for key in kept]
+    if not label.split and (dialect.trainer_entries or "total_flos" in names):
+        split, dataset = classify_entry(names, repeated=False)
+        series = [Series(split, dataset, name, source_format) for name in names]
+        if split == "train" and "loss" not in names:
+            series = [series_of(name, source_format) for name in names]
+    else:
+        series = series_of_keys(names, source_format, label.split or "train")
+    if dialect.test_is_validation:
+        series = [one._replace(split="eval") if one.split == "test" else one for one in series]
+    # Two columns with one name are told apart before they come here.
+    by_key = dict(zip(kept, series, strict=True))
+    return [by_key.get(key) for key in keys]
+
+
+def is_log(table: Table, dialect: Dialect, requested: bool) -> bool:
+    """Whether a file's first records are those of a training log, and not of a data set or a table of results."""
+    placed = place(table, dialect)
+    if placed is None or dialect.name:
+        return placed is not None
+    rows = np.flatnonzero(~placed.stepless).tolist()
+    kinds = {
+        key: Counter(type(values[row]) for row in rows)
+        for key, values in ((key, table.column(key)) for key in table.keys if key not in placed.spent)
+    }
+    numeric = [plain(key) for key, kind in kinds.items() if kind[float] or kind[int]]
+    if not numeric or requested:
+        return bool(numeric) or any(map(_MEASURE.search, map(plain, kinds)))
+    wordy = [plain(key) for key, kind in kinds.items() if 2 * (kind[str] + kind[list]) > len(rows)]
+    steps = placed.records.step[rows]
+    if any(map(_CONTENT.fullmatch, wordy)):
+        # A log may show a sample at each step. A dump has several, or no loss.
+        return any("loss" in key for key in numeric) and len(steps) > 1 and bool((np.diff(steps) > 0).all())
+    if len(rows) > 1 and placed.runs and len({placed.runs[row] for row in rows}) == len(rows):
+        return False
+    if len(rows) > 2 and not np.ptp(steps) and not any("loss" in key for key in numeric):
+        return len({placed.labels[row] for row in rows}) > 1
+    return len(numeric) > len(wordy) or any(map(_MEASURE.search, numeric))
+
+
+def logs_of(
+    points: Points, table: Table, placed: Placement, dialect: Dialect, file: SourceFile, template: Log
+) -> Iterator[Log]:
+    """The points, whose records are the table's, with what the table declares about their run."""
+    if not len(points):
+        return
+    notes = [note._replace(step=int(placed.records.step[note.entry])) for note in points.notes]
+    log = replace(
+        template,
+        points=replace(points, records=placed.records, notes=notes),
+        path=file.folder if file.name in dialect.files else None,
+        step_unit=placed.step_unit,
+        one_record_per_step=dialect.one_record_per_step,
+    )
+    if dialect.planned in table.keys:
+        planned = axes.numbers(table.column(dialect.planned or ""), part=1)
+        for last in planned[(planned > 0) & (planned < _LARGEST_STEP)][-1:]:
+            log.steps_planned = int(last)
+            log.status = "finished" if placed.records.step[-1] >= last else "unfinished"
+    if dialect.done in table.keys and table.column(dialect.done or "")[-1] == 1:
+        log.status = "finished"
+    if any(
+        one == Series("summary", DEFAULT_DATASET, "total_flos", one.source_format) for one in points.series
+    ):
+        log.status = (
+            "finished" if log.points.in_split("summary")[points.entry == points.entry.max()].any() else None
+        )
+    if not placed.runs or len(set(filter(None, placed.runs))) < 2:
+        yield log
+    else:
+        yield from _each_run(log, placed.runs, file)
+
+
+def _each_run(log: Log, runs: Sequence[Any], file: SourceFile) -> Iterator[Log]:
+    number = {run: index for index, run in enumerate(dict.fromkeys(filter(None, runs)))}
+    named = np.array([number.get(run, np.nan) for run in runs])
+    owner = np.nan_to_num(axes.carried_forward(named, ~np.isnan(named)))
+    for run, index in number.items():
+        own = owner == index
+        points = log.points.select(own[log.points.record_index])
+        points = replace(points, notes=[note for note in points.notes if own[note.entry]]).compacted()
+        # The first run was alone in the file once, and keeps the path that it had then.
+        path = f"{file.path}/{run.replace('/', '_')}"
+        yield replace(log, points=points, path=path, params={}, status=None)
+
+
+def damage_report(lines: Sequence[int], what: str) -> str | None:
+    """`what` completes "has 3 lines that ...", and may hold {is} and {has}."""
+    if not lines:
+        return None
+    shown = ", ".join(map(str, lines[:5])) + (", ..." if len(lines) > 5 else "")
+    count = "1 damaged line" if len(lines) == 1 else f"{len(lines):,} damaged lines"
+    return f"has {count} ({shown}): {what}. The rest is loaded; correct the file to load all of it."
