@@ -1,72 +1,102 @@
-"""Keeping catalog.duckdb, the views for other programs, up to date."""
+"""Keeping catalog.duckdb, the views for other programs, up to date. Callers hold the writer's lock."""
 
 import hashlib
 import logging
 import os
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow.parquet as pq
 
 from . import durable
 from .catalog_sql import CATALOG
-from .definitions import Definition, built_in
+from .definitions import built_in
 from .snapshot import Snapshot
 from .tables import TABLES
+from .user_views import UserViews, read_user_views
 from .version import VERSION
+
+if TYPE_CHECKING:
+    from .catalog_file import CatalogDraft
 
 log = logging.getLogger("runlake")
 
 _STAMP = "catalog.stamp"
 _DRAFT = "catalog.partial"
+_begun: "dict[Path, Future[CatalogDraft]]" = {}
+
+
+@contextmanager
+def catalog_begun(root: Path) -> Iterator[None]:
+    """Around a first load: builds most of the catalog on a thread, for `refresh_catalog` to finish."""
+    root = Path(os.path.realpath(root))
+    with ThreadPoolExecutor(1) as thread:
+        _begun[root] = thread.submit(_begin, root)
+        try:
+            yield
+        finally:
+            if unused := _begun.pop(root, None):
+                with suppress(Exception):
+                    unused.result().close()
+                _clear_draft(root)
 
 
 def refresh_catalog(root: Path, snapshot: Snapshot) -> None:
-    """Rebuilds the catalog unless it is right. The caller holds the writer's lock."""
+    """Rebuilds the catalog, unless it is right."""
     root = Path(os.path.realpath(root))
     try:
-        definitions = built_in()
-        digest = _digest(root, snapshot, definitions)
+        user_views = read_user_views(root, {file.table for file in snapshot.files})
+        digest = _digest(root, snapshot, user_views)
         with suppress(OSError):
             if (root / _STAMP).read_bytes() == _stamp(root, digest):
                 return
-        from .catalog_file import write_catalog  # imports DuckDB
-
-        _clear_draft(root)
-        write_catalog(root / _DRAFT, snapshot, definitions)
-        # By rename, since a tool may hold the old one open.
-        os.replace(root / _DRAFT, root / CATALOG)
+        with closing(_begun.pop(root).result() if root in _begun else _begin(root)) as draft:
+            draft.finish(snapshot, user_views)
+        # A program that opened the old one for writing can have left a log, which would be replayed.
+        (root / f"{CATALOG}.wal").unlink(missing_ok=True)
+        os.replace(root / _DRAFT, root / CATALOG)  # a tool may hold the old one open
         (root / _STAMP).unlink(missing_ok=True)
         durable.write_file(root / _STAMP, _stamp(root, digest))
-    # The catalog holds no data, so nothing that befalls it may fail a load.
-    except Exception as error:
+    except Exception as error:  # the catalog holds no data, so nothing that befalls it may fail a load
+        cause = str(error).partition("\n")[0]
         log.warning(
-            "Could not rebuild %s: %s. The tables are unharmed; the next load tries again.",
+            "Could not rebuild %s (%s). The tables are unharmed, and the next load tries again.",
             root / CATALOG,
-            error,
+            cause,
         )
-        with suppress(OSError):
-            _clear_draft(root)
+        _clear_draft(root)
 
 
-def _digest(root: Path, snapshot: Snapshot, definitions: Mapping[str, Definition]) -> str:
+def _begin(root: Path) -> "CatalogDraft":
+    from .catalog_file import CatalogDraft  # imports DuckDB
+
+    _clear_draft(root)
+    return CatalogDraft(root / _DRAFT)
+
+
+def _digest(root: Path, snapshot: Snapshot, user_views: UserViews) -> str:
     """Of all that the catalog is built from."""
-    undeclared = {
-        file.table: [
-            (field.name, str(field.type)) for field in pq.ParquetFile(snapshot.path_of(file)).schema_arrow
-        ]
+    changing = sorted(
+        (
+            file.table,
+            [
+                (field.name, str(field.type))
+                for field in pq.read_metadata(snapshot.path_of(file)).schema.to_arrow_schema()
+            ],
+        )
         for file in snapshot.files
         if file.table not in TABLES
-    }
-    sources = [
-        VERSION,
-        root,
-        TABLES,
-        sorted(undeclared.items()),
-        sorted((name, one.text) for name, one in definitions.items()),
-    ]
-    return hashlib.sha256(ascii(sources).encode()).hexdigest()
+    )
+    return hashlib.sha256(ascii([_release(), root, changing, user_views]).encode()).hexdigest()
+
+
+@cache
+def _release() -> str:
+    return hashlib.sha256(repr([VERSION, TABLES, built_in()]).encode()).hexdigest()
 
 
 def _stamp(root: Path, digest: str) -> bytes:
@@ -77,4 +107,5 @@ def _stamp(root: Path, digest: str) -> bytes:
 
 def _clear_draft(root: Path) -> None:
     for name in (_DRAFT, f"{_DRAFT}.wal"):
-        (root / name).unlink(missing_ok=True)
+        with suppress(OSError):
+            (root / name).unlink()

@@ -11,6 +11,7 @@ from .csv_text import with_text_cells
 from .definitions import quote_text
 from .dictionary import Relation, describe_column, relations_of
 from .export_wide import warn_of_unknown_pins, wide_table
+from .run_filter import id_list, runs_meeting
 from .session import Session
 
 _METRIC_ID = "The row of metric_dimension."
@@ -66,13 +67,11 @@ def write_tables(session: Session, settings: ExportSection, folder: Path) -> dic
 
 
 def _tables(session: Session, settings: ExportSection) -> Iterator[_Table]:
-    known = {relation.name: relation for relation in relations_of(session)}
+    known = {relation.name: relation for relation in described(session.table_names, session.definitions)}
     run_ids, chosen = "(select list(run_id) from runs)", ""
     if settings.where is not None:
-        from .run_filter import id_list, runs_meeting
-
         # Judged once: a condition on now() must pick the same runs for every table.
-        run_ids = id_list(runs_meeting(session, settings.where))
+        run_ids = id_list(runs_meeting(session, settings.where, "the export's `where`"))
         chosen = f"where run_id in (select unnest({run_ids}))"
     dimension = f"_export_metrics({run_ids})"
 
@@ -116,3 +115,11 @@ def _write_file(result: duckdb.DuckDBPyRelation, path: Path) -> tuple[list[tuple
     copy = f"copy exported to {quote_text(str(path))} ({options})"
     ((rows,),) = result.query("exported", copy).fetchall()
     return columns, rows
+
+
+def described(table_names, definitions):  # TEMPORARY
+    from types import SimpleNamespace
+
+    return relations_of(
+        SimpleNamespace(table_names=table_names, definitions=definitions, make_all=lambda: None)
+    )
