@@ -6,20 +6,20 @@ import click
 from ...warehouse.location import find_config
 from ..options import Target, format_option, target_options
 from ..rows import TABLE_ROWS, print_rows
-from ..selection import listed, select_runs, where_option
+from ..selection import select_runs, where_option
 from ..terminal import counted, note, say
 
 if TYPE_CHECKING:
     from ...warehouse.session import Rows, Session
 
 _SEVERITIES = ("info", "warning", "critical")
-_UNCHECKED = {"not_logged": "not logged", "too_short": "too few points"}
+_UNCHECKED = {"not_logged": "as it is not logged", "too_short": "for too few points"}
 
 
 class _Examination(NamedTuple):
     runs: int
     rows: "Rows"
-    # Check, outcome, and the names of the runs.
+    # Check, outcome, and the number of runs.
     unchecked: list[tuple[Any, ...]]
     uses_own_thresholds: bool
 
@@ -47,7 +47,7 @@ def command(
 
     Checks all runs, or those given by name, glob or the start of an id. Each finding has its evidence and
     what to try, worst first. Checks that could not be made, because a run does not log what they need,
-    are named at the end. Set thresholds under [checks] in runlake.toml.
+    are counted at the end. Set thresholds under [checks] in runlake.toml.
     """
     config = find_config(target.config)
     thresholds = config.checks if config and config.checks else None
@@ -60,9 +60,14 @@ def command(
         print_rows(exam.rows.columns, exam.rows.rows, output_format)
 
     note(_summary(exam.runs, findings))
-    for check, outcome, names in exam.unchecked:
-        which = listed(names, 3) if len(names) <= 3 else counted(len(names), "run")
-        note(f"Not checked for {check} ({_UNCHECKED[outcome]}): {which}.")
+    for outcome, reason in _UNCHECKED.items():
+        checks = [
+            check if exam.runs == 1 else f"{check} in {counted(count, 'run')}"
+            for check, why, count in exam.unchecked
+            if why == outcome
+        ]
+        if checks:
+            note(f"Not checked, {reason}: {', '.join(checks)}.")
     if exam.uses_own_thresholds:
         note("These thresholds are runlake.toml's. SQL and the report keep the stored ones until a load.")
     if fail_on and any(row["severity"] in _SEVERITIES[_SEVERITIES.index(fail_on) :] for row in findings):
@@ -89,7 +94,7 @@ def _examine(
         else f"from findings order by {worst_first}, name, check_name"
     )
     unchecked = checks.rows(
-        "select check_name, outcome, list(name order by name) from run_checks "
+        "select check_name, outcome, count(*) from run_checks "
         "where outcome in ('not_logged', 'too_short') group by all order by outcome, check_name"
     )
     return _Examination(len(chosen), rows, [] if every_check else unchecked.rows, thresholds is not None)

@@ -33,7 +33,7 @@ judged as (
             when is_zeroed then 'critical'
             when
                 best - final > greatest(
-                    4 * final_error, divergence_worsening * magnitude, divergence_gain_lost * (best - opening)
+                    5 * final_error, divergence_worsening * magnitude, divergence_gain_lost * (best - opening)
                 )
                 then if(final <= opening + 0.1 * (best - opening), 'critical', 'warning')
             else 'ok'

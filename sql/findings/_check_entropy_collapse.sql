@@ -1,4 +1,4 @@
--- A policy's entropy ends at a small share of its opening level. Zeros are left out: TRL logs them for batches that
+-- A policy's entropy fell to a small share of its opening level. Zeros are left out: TRL logs them for batches that
 -- are fully masked. Entropy on given text, as in SFT, is meant to fall.
 -- Grain: one row per reinforcement learning run that logs entropy.
 with curves as (
@@ -7,7 +7,7 @@ with curves as (
 ),
 
 suspects as (
-    select * from curves where points >= min_points and tail_mean < entropy_collapse_share * max_value
+    select * from curves where points >= min_points and tail_mean < 1.5 * entropy_collapse_share * max_value
 ),
 
 stretches as (
@@ -36,7 +36,8 @@ select
     curves.run_id,
     case
         when points < min_points then 'too_short'
-        when final < entropy_collapse_share * opening then 'warning'
+        -- A run stays collapsed until it has clearly recovered, or the finding would come and go as it grows.
+        when step is not null and final < 1.5 * entropy_collapse_share * opening then 'warning'
         else 'ok'
     end as verdict,
     split,

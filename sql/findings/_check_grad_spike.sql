@@ -8,7 +8,9 @@ with curves as (
 suspects as (
     -- A median lies within one standard deviation of the mean. Half of that allows for a level that drifts.
     select * from curves
-    where points >= min_points and max_value > grad_spike_factor * greatest(min_value, (mean_value - std_value) / 2)
+    where
+        points >= min_points
+        and max_value > grad_spike_factor * greatest(min_value, least(mean_value - std_value, head_mean - head_std) / 2)
 ),
 
 compared as (

@@ -13,7 +13,7 @@ curves as (
         case
             when points < 2 * min_points then 'too_short'
             when head_mean <= 0 or tail_mean < length_growth_factor * head_mean then 'ok'
-            when tail_mean - head_mean < 3 * coalesce(change_error, 0) then 'ok'
+            when tail_mean - head_mean < 4 * coalesce(change_error, 0) then 'ok'
             when reward_rose and tail_mean < 2 * length_growth_factor * head_mean then 'info'
             else 'warning'
         end as verdict

@@ -46,7 +46,7 @@ judged as (
             when coalesce(trend_points, points) < 2 * min_points then 'too_short'
             -- A real gain may not show yet: early in a run, with few points, or under much noise.
             when gain > greatest(change_error, 0.1 * abs(head_mean)) then 'info'
-            when points < 5 * min_points or (status = 'unfinished' and steps_done < 0.2 * steps_planned) then 'info'
+            when points < 5 * min_points or (status != 'finished' and steps_done < 0.2 * steps_planned) then 'info'
             else 'warning'
         end as verdict
     from curves

@@ -41,9 +41,15 @@ endings as (
 ),
 
 scores as (
-    select run_id, dataset, arg_min(metric, metric) as score, bool_and(last_value >= 0.98 * max_value) as held_up
+    select
+        run_id,
+        dataset,
+        min(metric) as score,
+        bool_and(if(better = 'max', last_value >= 0.98 * max_value, last_value <= 1.02 * min_value)) as held_up
     from _checked_series
-    where split = 'eval' and better = 'max' and not regexp_matches(metric, 'per_second|reward|precision|recall')
+    where
+        split = 'eval' and better is not null and points >= 3
+        and regexp_matches(metric, '(?i)acc|f1|bleu|rouge|meteor|exact_match|auc|iou|map|pass@|[wc]er$')
     group by run_id, dataset
 )
 
@@ -51,7 +57,7 @@ select
     curves.run_id,
     case
         when points < 3 then 'too_short'
-        when direction * (best - final) > greatest(margin, 4 * noise) then if(held_up, 'info', 'warning')
+        when direction * (best - final) > greatest(margin, 3 * noise) then if(held_up, 'info', 'warning')
         else 'ok'
     end as verdict,
     split,

@@ -38,7 +38,8 @@ select
     mean_value as baseline,
     format(
         '{} of completions were cut off at the length limit{}.',
-        _percent(mean_value), if(window_points >= 3, format(', and {} in the last tenth', _percent(tail_mean)), '')
+        _percent(mean_value),
+        if(recent_mean = mean_value, '', format(', and {} in the last tenth', _percent(tail_mean)))
     ) as evidence,
     'Raise max_completion_length, and check that the model emits the end token that the trainer waits for.' as advice
 from curves

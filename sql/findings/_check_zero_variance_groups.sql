@@ -3,7 +3,7 @@
 -- Grain: one row per run that logs frac_reward_zero_std, or a reward_std that ends at 0.
 with shares as (
     select * from _training_series
-    where metric = 'frac_reward_zero_std' or (metric = 'reward_std' and recent_mean = 0)
+    where metric = 'frac_reward_zero_std' or (metric = 'reward_std' and tail_mean = 0 and (window_points >= 3 or max_value = 0))
     qualify row_number() over (partition by run_id order by metric) = 1
 ),
 
@@ -50,7 +50,7 @@ select
     concat_ws(
         ', and ',
         _percent(whole_share) || ' over the whole run',
-        if(window_points >= 3, _percent(recent_share) || ' in the last tenth', null)
+        if(recent_share is distinct from whole_share, _percent(recent_share) || ' in the last tenth', null)
     ) as shares,
     'Prompts whose completions all got the same reward: ' || shares || '.' as evidence,
     'Check the reward function, drop prompts that are always or never solved, '

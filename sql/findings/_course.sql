@@ -1,5 +1,6 @@
--- The course of objectives, by the medians of their stretches. `objectives` names a table with the rows of _objectives
--- to read. The loss is negated, so that higher is better throughout.
+-- The course of objectives, stretch by stretch: the median of a loss, which has outliers, and the mean of a reward,
+-- which often takes few values. The loss is negated, so that higher is better throughout. `objectives` names a table
+-- with the rows of _objectives to read.
 -- Grain: one row per run.
 create macro _course(objectives) as table
 with chosen as (
@@ -10,7 +11,7 @@ stretches as (
     select run_id, from_step, to_step, points, std_value, -median_value as level, -closing_min as closing
     from _stretches('chosen', 'loss')
     union all
-    select run_id, from_step, to_step, points, std_value, median_value as level, closing_max as closing
+    select run_id, from_step, to_step, points, std_value, mean_value as level, closing_max as closing
     from _stretches('chosen', 'reward')
 ),
 
@@ -34,7 +35,7 @@ summarized as (
         max(run_closing) as closing,
         max(last_level) as last_level,
         arg_max(points, from_step) as last_points,
-        median(std_value) as noise,
+        greatest(median(std_value), quantile_cont(std_value, 0.75) / 1.25) as noise,
         -- The end of the last stretch that was still near the best.
         max(if(level >= best - 0.25 * (best - least(last_level, run_closing)), to_step, null)) as turning_step,
         arg_max(level, if(level != 0, from_step, null)) as last_nonzero,
@@ -52,6 +53,6 @@ select
     zero_step,
     turning_step,
     if(closing < last_level - 4 * noise, closing, last_level) as final,
-    -- Of the difference between two medians.
+    -- Of the difference between two stretches.
     1.25 * noise * sqrt(2 / last_points) as final_error
 from summarized

@@ -2,8 +2,11 @@
 -- Grain: one row per run and metric.
 select
     *,
-    -- The tail, unless that is too few points to stand for a level.
-    if(window_points >= 3, tail_mean, mean_value) as recent_mean,
+    -- The whole curve's mean is the steadier figure, unless the last tenth clearly departs from it.
+    if(
+        window_points >= 3 and abs(tail_mean - mean_value) > 2.5 * std_value / sqrt(window_points),
+        tail_mean, mean_value
+    ) as recent_mean,
     -- The standard error of tail_mean less head_mean. Written so that no square overflows.
     greatest(head_std, tail_std) / sqrt(window_points)
     * sqrt(1 + coalesce(pow(least(head_std, tail_std) / nullif(greatest(head_std, tail_std), 0), 2), 0)) as change_error
