@@ -3,7 +3,7 @@
 Nothing here prints, so all of it can run inside `Target.read`.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import click
@@ -19,6 +19,13 @@ if TYPE_CHECKING:
 
 _MOST_LISTED = 5
 
+
+def _split_at_commas(
+    _context: click.Context, _option: click.Parameter, given: Sequence[str]
+) -> tuple[str, ...]:
+    return tuple(name.strip() for names in given for name in names.split(",") if name.strip())
+
+
 where_option = click.option(
     "--where",
     metavar="SQL",
@@ -29,10 +36,24 @@ group_by_option = click.option(
     "--group-by",
     metavar="NAME",
     multiple=True,
-    callback=lambda _context, _option, given: tuple(
-        name.strip() for names in given for name in names.split(",") if name.strip()
-    ),
+    callback=_split_at_commas,
     help="Group runs by these params, tags or columns of runs, in place of the seed groups.",
+)
+param_option = click.option(
+    "-p",
+    "--param",
+    "params",
+    metavar="NAME",
+    multiple=True,
+    callback=_split_at_commas,
+    help="Add a column for this param, tag or column of runs. Repeat it, or use commas.",
+)
+figure_option = click.option(
+    "--by",
+    "figure",
+    type=click.Choice(["tail_mean", "last_value", "best_value", "gain"]),
+    default="tail_mean",
+    help="The figure that stands for a curve. Default: tail_mean, the mean of its last tenth.",
 )
 
 
@@ -70,9 +91,10 @@ def resolve_metric(
     A bare name means its training curve, else its evaluation curve. With `closing_figures`, runs that have
     only a closing figure for it count too.
     """
+    relation = "_figure_candidates" if closing_figures else "series"
     logged = session.rows(
-        "select distinct _curve_key(split, dataset, metric), split, dataset, metric, raw_keys "
-        f"from {'_figures' if closing_figures else 'series'} where {among(run_ids)} order by all"
+        "select _curve_key(split, dataset, metric), * from "
+        f"(select distinct split, dataset, metric, raw_keys from {relation} where {among(run_ids)})"
     ).rows
     curves = [(Metric(*row[:4]), (row[4] or "").split(", ")) for row in logged]
     proper = [(curve, keys) for curve, keys in curves if curve.split != "summary"]
@@ -112,7 +134,7 @@ def comparison_warnings(session: "Session", metrics: Sequence[Metric], run_ids: 
         own = [row for row in rows if row[0] == metric.key]
         units.update(unit for row in own for unit in row[3] if unit)
         if len(own) > 1:
-            lines = [f"  {variant or 'not known'}: {listed(names, 3)}" for _, variant, names, _ in own]
+            lines = [f"  {listed(names, 2)}: {variant or 'not known'}" for _, variant, names, _ in own]
             if len(lines) > _MOST_LISTED:
                 lines[_MOST_LISTED:] = [f"  and {counted(len(lines) - _MOST_LISTED, 'more variant')}"]
             what = (
@@ -133,13 +155,10 @@ def groups_query(session: "Session", run_ids: Collection[str], group_by: Sequenc
     """
     if not group_by:
         return f"select run_id, group_name from run_groups where {among(run_ids)}"
-    known = filter_columns(session)
-    labels = []
-    for name in group_by:
-        if name.lower() not in known:
-            raise RunlakeError(f"Cannot group by {name}. {no_such_column(name, known.values())}")
-        column = known[name.lower()]
-        labels.append(f"{quote_text(column + '=')} || coalesce({quote_name(column)}::varchar, '(none)')")
+    labels = [
+        f"{quote_text(column + '=')} || coalesce({quote_name(column)}::varchar, '(none)')"
+        for column in param_columns(session, group_by)
+    ]
     return (
         f"select run_id, concat_ws(', ', {', '.join(labels)}) as group_name "
         f"from _counted_runs join run_params using (run_id) where {among(run_ids)}"
@@ -149,3 +168,21 @@ def groups_query(session: "Session", run_ids: Collection[str], group_by: Sequenc
 def listed(names: Sequence[str], most: int = _MOST_LISTED) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
+
+
+def left_out_note(session: "Session", runs: Mapping[str, str]) -> list[str]:
+    """Says which of these runs no ranking or group counts, if any."""
+    rows = session.rows(
+        f"select name from runs anti join _counted_runs using (run_id) where {among(runs)} order by name"
+    ).rows
+    names = listed([name for (name,) in rows], 3)
+    return [f"Left out, as tagged excluded=true or contained in another run: {names}."] if rows else []
+
+
+def param_columns(session: "Session", names: Sequence[str]) -> list[str]:
+    """The columns of runs and run_params that a user named."""
+    known = filter_columns(session) if names else {}
+    for name in names:
+        if name.lower() not in known:
+            raise RunlakeError(no_such_column(name, known.values()))
+    return list(dict.fromkeys(known[name.lower()] for name in names))

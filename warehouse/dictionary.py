@@ -1,9 +1,10 @@
 """What each table, view and macro is for, and what its columns mean."""
 
 import re
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from .definitions import quote_name
+from .definitions import Definition, quote_name
 from .session import Session
 from .tables import RUNS, SERIES, TABLES
 
@@ -24,10 +25,15 @@ class Relation(NamedTuple):
 
 
 def relations_of(session: Session) -> list[Relation]:
+    if isinstance(session, Session):
+        session.check_user_views()
+    return described(session.table_names, session.definitions)
+
+
+def described(table_names: Iterable[str], definitions: Mapping[str, Definition]) -> list[Relation]:
     """The public ones: tables first."""
-    session.make_all()
     found = []
-    for name in session.table_names:
+    for name in table_names:
         if not name.startswith("_"):
             table = TABLES.get(name)
             columns = (
@@ -36,7 +42,7 @@ def relations_of(session: Session) -> list[Relation]:
                 else _RUN_PARAMS_COLUMNS
             )
             found.append(Relation(name, "table", name, table.description if table else _RUN_PARAMS, columns))
-    for name, definition in sorted(session.definitions.items()):
+    for name, definition in sorted(definitions.items()):
         if definition.public:
             signature = re.search(
                 rf"macro\s+({name}\s*\(.*?\))\s+as\b", definition.text, re.DOTALL | re.IGNORECASE

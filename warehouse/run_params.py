@@ -212,7 +212,7 @@ def _free_name(wanted: str, taken: set[str]) -> str:
 
 
 def _typed(codes: Codes, texts: list[str]) -> Iterator[pa.Array]:
-    """The column. Numbers with some text among them stay numbers, and a second column has them all as text."""
+    """The column. Mostly numbers stay numbers, and then a second column has every value as text."""
     known = codes != _UNSET
     used, inverse = np.unique(codes[known], return_inverse=True)
     positions = np.zeros(len(codes), np.int32)

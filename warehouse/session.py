@@ -66,7 +66,7 @@ class Session:
 
     def rows(self, sql: str, parameters: Parameters = None, limit: int | None = None) -> Rows:
         def fetch(result: duckdb.DuckDBPyRelation) -> Rows:
-            return Rows(result.columns, result.fetchall() if limit is None else result.fetchmany(limit))
+            return Rows(result.columns, (result if limit is None else result.limit(limit)).fetchall())
 
         return self.run(sql, parameters, fetch)
 
@@ -79,7 +79,8 @@ class Session:
         try:
             query = as_subquery(sql)
             if _LISTS_THE_CATALOG.search(re.sub(r"'[^']*'|--.*", "", sql)):
-                self.make_all()
+                self.check_user_views()
+                self.make(self.names())
             else:
                 self.make(words_in(sql))
             with self._connection.cursor() as cursor:
@@ -105,10 +106,13 @@ class Session:
                     self._define(definition)
                     self._made.add(definition.name)
 
-    def make_all(self) -> None:
-        """Makes everything, and warns of each of the user's views that is broken."""
+    def check_user_views(self) -> None:
+        """Warns of each of the user's views that is broken, and takes it out of `definitions`."""
         self.make(set())
-        self.make(self.names())
+        try:
+            self.make(set(self._user_views.definitions))
+        except duckdb.Error as error:
+            raise QueryError(self._explain(error)) from error
         for problem in self._skipped.values():
             logging.getLogger("runlake").warning(problem)
 

@@ -1,20 +1,5 @@
 -- The figures of every series. Where a run has no such curve, a closing figure such as eval_loss stands in.
 -- Grain: one row per run, split, dataset and metric.
-with candidates as (
-    select *, false as from_summary
-    from series
-    union all
-    -- A branch of its own, so that a filter on metric still reaches the Parquet scan of the other.
-    select
-        * replace (
-            split_part(metric, '_', 1) as split,
-            substr(metric, strpos(metric, '_') + 1) as metric
-        ),
-        true as from_summary
-    from series
-    where split = 'summary' and regexp_matches(metric, '^(train|eval|test)_.')
-)
-
 select
     *,
     _curve_key(split, dataset, metric) as key,
@@ -22,5 +7,5 @@ select
     case better when 'max' then step_at_max when 'min' then step_at_min end as step_at_best,
     if(std_value is null, null, tail_mean - head_mean) as gain,
     sqrt((head_std * head_std + tail_std * tail_std) / window_points) as gain_se
-from candidates
+from _figure_candidates
 qualify from_summary = min(from_summary) over (partition by metric, split, dataset, run_id)

@@ -1,0 +1,89 @@
+from collections.abc import Collection
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
+
+import click
+
+from ...warehouse.errors import RunlakeError
+from ...warehouse.run_filter import among
+from ..options import Target, format_option, target_options
+from ..rows import print_rows
+from ..selection import select_runs, where_option
+from ..terminal import counted, say
+
+if TYPE_CHECKING:
+    from ...warehouse.labels import TagChanges
+
+
+@click.command("tag")
+@click.argument("words", nargs=-1, metavar="[RUN]... [TAG=VALUE]...")
+@click.option(
+    "--from",
+    "file",
+    metavar="FILE",
+    help="Read tags from a CSV file with a column called run, name or run_id, and one for each tag.",
+)
+@where_option
+@format_option
+@target_options
+def command(
+    target: Target, words: tuple[str, ...], file: str | None, where: str | None, output_format: str
+) -> None:
+    """Label runs with what their logs do not know, or list their tags.
+
+    RUN is a name, a glob or the start of an id. Each tag becomes a column of run_params, for --where and
+    --group-by. TAG= takes a tag off, and excluded=true keeps a run out of rankings and groups. Tags survive
+    every load.
+    """
+    from ...warehouse.labels import checked_tag
+    from ..label_file import read_labels
+
+    if file is not None:
+        if words or where is not None:
+            raise click.UsageError("With --from, the file names the runs and the tags. Give nothing else.")
+        _apply(target, read_labels(file, target.read(select_runs)))
+        return
+
+    patterns, assignments = _runs_and_tags(words, target.read(select_runs).values())
+    if assignments and not patterns and where is None:
+        raise click.UsageError("Name the runs to tag, or give --where. For all of them, use '*'.")
+    chosen = target.read(lambda session: select_runs(session, patterns, where))
+    if assignments:
+        tags = dict(checked_tag(*word.split("=", 1)) for word in assignments)
+        _apply(target, {(run_id, tag): value for run_id in chosen for tag, value in tags.items()})
+    else:
+        query = f"select name, tag, tag_value from tags join runs using (run_id) where {among(chosen)}"
+        print_rows(*target.read(lambda session: session.rows(f"{query} order by all")), output_format)
+
+
+def _runs_and_tags(words: tuple[str, ...], names: Collection[str]) -> tuple[list[str], list[str]]:
+    """Runs are often called such as lr=1e-5. A word that names a run is one, unless it ends a longer list."""
+    patterns, assignments = [], []
+    for place, word in enumerate(words):
+        if "=" not in word:
+            if assignments:
+                raise click.UsageError(
+                    f"{word} has no value. Give the runs first, then each tag as TAG=VALUE."
+                )
+            patterns.append(word)
+        elif (
+            not assignments
+            and (place == 0 or place < len(words) - 1)
+            and any(name == word or fnmatchcase(name, word) for name in names)
+        ):
+            patterns.append(word)
+        else:
+            assignments.append(word)
+    return patterns, assignments
+
+
+def _apply(target: Target, changes: "TagChanges") -> None:
+    from ...warehouse.labels import run_names, set_tags
+
+    asked = {run_id for run_id, _ in changes}
+    with target.writing() as transaction:
+        if not asked <= run_names(transaction).keys():
+            raise RunlakeError("One of these runs was forgotten just now, so nothing was tagged. Try again.")
+        changed = set_tags(transaction, changes)
+    same = f" {counted(len(asked - changed), 'run')} needed no change." if asked - changed else ""
+    say(f"Changed the tags of {counted(len(changed), 'run')}.{same}")

@@ -1,0 +1,222 @@
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ...warehouse.definitions import quote_name, quote_text
+from ...warehouse.errors import RunlakeError
+from ...warehouse.run_filter import among, id_list
+from ..figures import clipped, print_figures
+from ..options import Target, format_option, target_options
+from ..selection import (
+    Metric,
+    comparison_warnings,
+    figure_option,
+    left_out_note,
+    listed,
+    param_columns,
+    param_option,
+    resolve_metric,
+    select_runs,
+    where_option,
+)
+from ..terminal import counted, note, warn
+
+if TYPE_CHECKING:
+    from ...warehouse.session import Session
+
+_TABLE_LIMIT = 20
+_AT_A_GLANCE = (
+    "tail_mean",
+    "last_value",
+    "value",
+    "best_value",
+    "gain",
+    "gain_se",
+    "last_step",
+    "step",
+    "status",
+)
+
+
+def _amount(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    power = {"k": "e3", "m": "e6", "b": "e9", "t": "e12"}.get(text[-1:].lower())
+    try:
+        amount = float(text[:-1] + power if power else text)
+    except ValueError:
+        amount = math.nan
+    if not 0 <= amount < math.inf:
+        raise click.BadParameter(f"{text} is not an amount such as 500, 2e6 or 1.5M.")
+    return amount
+
+
+@dataclass(frozen=True)
+class _Ranking:
+    figure: str
+    # max or min, where the user overrules the metric's own direction.
+    direction: str | None
+    axis: str
+    budget: float | None
+
+
+@click.command("top")
+@click.argument("metric")
+@click.argument("runs", nargs=-1, metavar="[RUN]...")
+@click.option(
+    "--at-step", metavar="N", callback=_amount, help="Rank as if every run had stopped at this step."
+)
+@click.option(
+    "--at-tokens", metavar="N", callback=_amount, help="The same after this many tokens, such as 5M."
+)
+@figure_option
+@click.option("--highest", "direction", flag_value="max", help="Rank the highest value first.")
+@click.option("--lowest", "direction", flag_value="min", help="Rank the lowest value first.")
+@click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(min=1),
+    help=f"Runs to list of each variant. Default: {_TABLE_LIMIT} in a table, else all.",
+)
+@where_option
+@param_option
+@format_option
+@target_options
+def command(
+    target: Target,
+    metric: str,
+    runs: tuple[str, ...],
+    at_step: float | None,
+    at_tokens: float | None,
+    figure: str,
+    direction: str | None,
+    limit: int | None,
+    where: str | None,
+    params: tuple[str, ...],
+    output_format: str,
+) -> None:
+    """Rank runs by a metric.
+
+    METRIC is a name such as reward, which means the training curve if there is one, or a key such as
+    eval/reward. Runs are ranked only against those in which the metric means the same, such as a reward from
+    the same reward functions.
+    """
+    if at_step is not None and at_tokens is not None:
+        raise click.UsageError("Give --at-step or --at-tokens, not both.")
+    axis, budget = ("step", at_step) if at_tokens is None else ("tokens", at_tokens)
+    if budget is not None and figure not in ("tail_mean", "last_value"):
+        raise click.UsageError("At a budget, runs are ranked --by tail_mean or --by last_value.")
+    ranking = _Ranking(
+        "value" if budget is not None and figure == "last_value" else figure, direction, axis, budget
+    )
+
+    def look_up(session: "Session") -> tuple[list[dict[str, Any]], list[str], list[str], list[str]]:
+        chosen = select_runs(session, runs, where)
+        curve = resolve_metric(session, metric, chosen, closing_figures=budget is None)
+        added = param_columns(session, params)
+        ranked = _ranked(session, curve, chosen, ranking, added)
+        notes = _left_out(session, curve, chosen, ranked, ranking)
+        if not ranked:
+            raise RunlakeError("\n".join([f"No run is left to rank by {curve.key}.", *notes]))
+        warnings = comparison_warnings(session, [curve], [run["run_id"] for run in ranked])
+        return ranked, added, notes, warnings
+
+    ranked, added, notes, warnings = target.read(look_up)
+    most = limit or (_TABLE_LIMIT if output_format == "table" else len(ranked))
+    shown = [run for run in ranked if run["_place"] <= most]
+    note(_heading(ranked, ranking))
+    _print(shown, added, ranking, output_format)
+    if len(shown) < len(ranked):
+        note(f"{counted(len(ranked) - len(shown), 'more run')} not listed. For more, use --limit.")
+    if closing := [run["name"] for run in shown if run.get("from_summary")]:
+        note(f"A closing figure stands in for the curve in {listed(closing, 3)}.")
+    if broken := [run["name"] for run in shown if run.get("non_finite_points")]:
+        warnings.append(f"NaN or infinite points, which these figures leave out, are in {listed(broken, 3)}.")
+    for line in notes:
+        note(line)
+    for warning in warnings:
+        warn(warning)
+
+
+def _ranked(
+    session: "Session", curve: Metric, runs: Mapping[str, str], ranking: _Ranking, added: list[str]
+) -> list[dict[str, Any]]:
+    """The view's ranks are among all runs. These are among the chosen ones, by the chosen figure."""
+    if ranking.budget is None:
+        source = f"from leaderboard where {curve.condition} and {among(runs)}"
+    else:
+        source = (
+            f"from value_at({quote_text(curve.key)}, {ranking.budget!r}::double, "
+            f"axis := '{ranking.axis}', run_ids := {id_list(runs)})"
+        )
+    figure = ranking.figure
+    better = quote_text(ranking.direction) if ranking.direction else "better"
+    ranked = session.rows(
+        f"""
+        with scored as (
+            select * replace ({better} as better),
+                case {better} when 'max' then -{figure} when 'min' then {figure} end as _score
+            {source}
+        )
+        select * replace (if(_score is null, null, rank() over (partition by variant, better order by _score)) as rank),
+            row_number() over (partition by variant, better order by _score, name) as _place,
+            min(_score) over (partition by variant, better) as _lead
+        from scored
+        order by _lead, variant, better, _place
+        """
+    ).dicts()
+    if ranked and (more := [column for column in added if column not in ranked[0]]):
+        listing = ", ".join(map(quote_name, more))
+        values = session.rows(f"select run_id, {listing} from runs join run_params using (run_id)").dicts()
+        by_run = {row["run_id"]: row for row in values}
+        ranked = [run | by_run[run["run_id"]] for run in ranked]
+    return ranked
+
+
+def _left_out(
+    session: "Session",
+    curve: Metric,
+    runs: Mapping[str, str],
+    ranked: list[dict[str, Any]],
+    ranking: _Ranking,
+) -> list[str]:
+    logging = session.rows(
+        f"select run_id, name from leaderboard where {curve.condition} and {among(runs)} order by name"
+    ).rows
+    present = {run["run_id"] for run in ranked}
+    short = [name for run_id, name in logging if run_id not in present]
+    cause = "that step" if ranking.axis == "step" else "that many tokens, or logs none"
+    notes = [f"Left out, as the curve does not span {cause}: {listed(short, 3)}."] if short else []
+    return notes + left_out_note(session, runs)
+
+
+def _heading(ranked: list[dict[str, Any]], ranking: _Ranking) -> str:
+    at = ""
+    if ranking.budget is not None:
+        at = (
+            f" at step {ranking.budget:,.0f}"
+            if ranking.axis == "step"
+            else f" at {ranking.budget:,.0f} tokens"
+        )
+    what = f"{ranked[0]['key']}{at}, by {ranking.figure}"
+    directions = {run["better"] for run in ranked}
+    if directions == {None}:
+        return f"{what}. Neither direction is better, so there are no ranks: add --highest or --lowest."
+    order = " or ".join(word for way, word in (("max", "highest"), ("min", "lowest")) if way in directions)
+    unranked = " Runs in which neither direction is better have no rank." if None in directions else ""
+    return f"{what}, {order} first.{unranked}"
+
+
+def _print(ranked: list[dict[str, Any]], added: list[str], ranking: _Ranking, output_format: str) -> None:
+    columns = [column for column in ranked[0] if column not in ("_score", "_place", "_lead")]
+    if output_format == "table":
+        # In a noisy curve the best single value is luck, so it is shown only when asked for.
+        columns = [ranking.figure, *added, *(c for c in _AT_A_GLANCE if c in columns and c != "best_value")]
+        if len({run["variant"] for run in ranked}) > 1:
+            ranked = [run | {"variant": clipped(run["variant"], 18)} for run in ranked]
+            columns.insert(1, "variant")
+    columns = list(dict.fromkeys(["rank", "name", *columns]))
+    print_figures(columns, [[run[column] for column in columns] for run in ranked], output_format)

@@ -1,0 +1,226 @@
+"""The tables of `runlake compare`."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..warehouse.definitions import quote_text
+from ..warehouse.errors import RunlakeError
+from ..warehouse.run_filter import among, id_list
+from .figures import clipped, rounded
+from .selection import Metric, comparison_warnings, groups_query, left_out_note, listed
+from .terminal import counted
+
+if TYPE_CHECKING:
+    from ..warehouse.session import Session
+
+# By kind and item, the value of each run that has one.
+Cells = dict[tuple[str, str], dict[str, Any]]
+
+_FACTS = ("trainer", "model", "status", "steps_done")
+_VALUE_WIDTH = 28
+
+
+class Table(NamedTuple):
+    title: str
+    columns: list[str]
+    rows: list[list[Any]]
+
+
+class Comparison(NamedTuple):
+    tables: list[Table]
+    notes: list[str]
+    warnings: list[str]
+
+
+def compare_runs(
+    session: "Session",
+    runs: Mapping[str, str],
+    metrics: Sequence[Metric],
+    figure: str,
+    everything: bool,
+    for_people: bool,
+) -> Comparison:
+    if len(runs) < 2:
+        raise RunlakeError("Comparing takes two runs or more. For one, use `runlake show RUN`.")
+    cells, notes = _differences(session, runs, everything)
+    if not any(kind == "param" for kind, _ in cells):
+        notes.insert(
+            0, "No param that they share differs. What sets them apart may be unrecorded, such as the data."
+        )
+    metrics = metrics or _logged_metrics(session, runs, everything)
+    figures = session.rows(
+        f"select key, run_id, {figure}, from_summary from _figures where {among(runs)} and {_one_of(metrics)}"
+    ).rows
+    cells |= {(figure, metric.key): {} for metric in metrics}
+    for key, run_id, value, _ in figures:
+        cells[figure, key][run_id] = value
+    if closing := sorted(f"{key} of {runs[run_id]}" for key, run_id, _, stands_in in figures if stands_in):
+        notes.append(f"A closing figure stands in for {listed(closing, 3)}.")
+
+    headings = [run_id if name in ("kind", "item") else name for run_id, name in runs.items()]
+    rows = [
+        [kind, item, *(_cell(values.get(run_id), for_people) for run_id in runs)]
+        for (kind, item), values in cells.items()
+    ]
+    return Comparison(
+        [Table("", ["kind", "item", *headings], rows)], notes, comparison_warnings(session, metrics, runs)
+    )
+
+
+def compare_groups(
+    session: "Session",
+    runs: Mapping[str, str],
+    group_by: Sequence[str],
+    metrics: Sequence[Metric],
+    figure: str,
+    everything: bool,
+    for_people: bool,
+) -> Comparison:
+    group_of = dict(session.rows(groups_query(session, runs, group_by)).rows)
+    notes = left_out_note(session, runs)
+    members: dict[str, list[str]] = defaultdict(list)
+    for run_id in filter(group_of.__contains__, runs):
+        members[group_of[run_id]].append(run_id)
+    if not members:
+        raise RunlakeError("\n".join(["No run is left to compare.", *notes]))
+    baseline = next(iter(members))
+    metrics = metrics or _logged_metrics(session, group_of, everything, directed_only=True)
+
+    arguments = f"figure := '{figure}', groups := 'compared'"
+    stats = session.rows(
+        f"""
+        with compared as materialized (
+            select unnest({id_list(group_of)}) as run_id,
+                unnest({quote_text(" ".join(_numbers(group_of, members)))}.string_split(' ')) as group_name
+        )
+        select stats.*, difference, gaps.ci_low as difference_low, gaps.ci_high as difference_high, verdict
+        from (from group_stats({arguments}) where {_one_of(metrics)}) as stats
+        left join (from group_differences('0', {arguments}) where {_one_of(metrics)}) as gaps
+            on stats.group_name = gaps.group_name and stats.key = gaps.key
+            and stats.variant is not distinct from gaps.variant
+        order by stats.group_name::integer, stats.variant
+        """
+    ).dicts()
+    names, order = list(members), [metric.key for metric in metrics]
+    for row in stats:
+        row["group_name"] = names[int(row["group_name"])]
+        if row["group_name"] == baseline:
+            row["verdict"] = "baseline"
+    stats.sort(key=lambda row: order.index(row["key"]))
+
+    notes.insert(
+        0, f"Means over runs of {figure}. Differences are from {baseline}. Each ± is a 95% interval."
+    )
+    if any(row["from_summary"] for row in stats):
+        notes.append("Closing figures stand in where a run has no such curve.")
+    notes += [] if group_by else _lone_runs(session, group_of)
+    if for_people:
+        tables = [*_group_settings(session, members, everything), *_by_metric(stats)]
+    else:
+        tables = [
+            Table("", list(stats[0]) if stats else ["group_name"], [list(row.values()) for row in stats])
+        ]
+    return Comparison(tables, notes, comparison_warnings(session, metrics, group_of))
+
+
+def _numbers(group_of: Mapping[str, str], members: Mapping[str, list[str]]) -> list[str]:
+    """Each run's group as a number, since a group's name can hold any character."""
+    number = {name: str(index) for index, name in enumerate(members)}
+    return [number[name] for name in group_of.values()]
+
+
+def _differences(session: "Session", runs: Mapping[str, str], everything: bool) -> tuple[Cells, list[str]]:
+    cells: Cells = defaultdict(dict)
+    for run_id, *facts in session.rows(
+        f"select run_id, {', '.join(_FACTS)} from runs where {among(runs)}"
+    ).rows:
+        for fact, value in zip(_FACTS, facts, strict=True):
+            cells["run", fact][run_id] = value
+    for run_id, tag, value in session.rows(f"from tags where {among(runs)} order by tag").rows:
+        cells["tag", tag][run_id] = value
+    cells = defaultdict(
+        dict, {item: values for item, values in cells.items() if len(set(map(values.get, runs))) > 1}
+    )
+    hidden = set()
+    for run_id, param, kind, value, distinct in session.rows(
+        "select run_id, param, kind, coalesce(value_text, 'unset'), distinct_values "
+        f"from _param_differences({id_list(runs)}) order by kind != 'setting', contains(param, '.'), param"
+    ).rows:
+        if everything or (distinct > 1 and kind != "bookkeeping"):
+            cells["param", param][run_id] = value
+        elif kind != "bookkeeping":
+            hidden.add(param)
+    more = f"Only some of the runs record {listed(sorted(hidden), 3)}. --all shows those params too."
+    return dict(cells), [more] if hidden else []
+
+
+def _logged_metrics(
+    session: "Session", runs: Mapping[str, str], everything: bool, directed_only: bool = False
+) -> list[Metric]:
+    main = "_is_main_metric(metric, better)" + (" and better is not null" if directed_only else "")
+    rows = session.rows(
+        f"select distinct key, split, dataset, metric from _figures where {among(runs)} and split != 'summary' "
+        f"and ({'true' if everything else main}) order by _metric_order(split, metric), key"
+    ).rows
+    if not rows and not everything:
+        return _logged_metrics(session, runs, everything=True)
+    return [Metric(*row) for row in rows]
+
+
+def _one_of(metrics: Sequence[Metric]) -> str:
+    """The test on metric lets the scan skip the others."""
+    names, keys = (", ".join(quote_text(getattr(m, part)) for m in metrics) for part in ("metric", "key"))
+    return f"metric in ({names}) and key in ({keys})" if metrics else "false"
+
+
+def _cell(value: Any, for_people: bool) -> Any:
+    if not for_people:
+        return value
+    return clipped(value, _VALUE_WIDTH) if isinstance(value, str) else rounded(value)
+
+
+def _group_settings(session: "Session", members: Mapping[str, list[str]], everything: bool) -> list[Table]:
+    cells, _ = _differences(session, {run_id: "" for own in members.values() for run_id in own}, everything)
+    columns = []
+    for (kind, item), values in cells.items():
+        seen = [set(map(values.get, own)) for own in members.values()]
+        # What varies within every group, as a seed does, does not set them apart.
+        if any(len(own) == 1 for own in seen) and kind != "run":
+            texts = [clipped(own.pop(), _VALUE_WIDTH) if len(own) == 1 else "(varies)" for own in seen]
+            columns.append([item, *texts])
+    header, *rows = map(list, zip(["group", *members], *columns, strict=True))
+    return [Table("", header, rows)] if columns else []
+
+
+def _by_metric(stats: list[dict[str, Any]]) -> Iterator[Table]:
+    def interval(middle: float | None, high: float | None, style: str) -> str | None:
+        if middle is None:
+            return None
+        return format(middle, style) + ("" if high is None else f" ± {high - middle:.2g}")
+
+    for key, of_key in groupby(stats, lambda row: row["key"]):
+        by_variant = defaultdict(list)
+        for row in of_key:
+            by_variant[row["variant"]].append(
+                [
+                    *(row["group_name"], row["n"], interval(row["mean"], row["ci_high"], ".4g")),
+                    *(interval(row["difference"], row["difference_high"], "+.3g"), row["verdict"]),
+                    *(rounded(row["std"]), rounded(row["iqm"])),
+                ]
+            )
+        for variant, rows in by_variant.items():
+            title = f"{key} ({variant or 'variant not known'})" if len(by_variant) > 1 else key
+            yield Table(title, ["group", "n", "mean", "difference", "verdict", "std", "iqm"], rows)
+
+
+def _lone_runs(session: "Session", runs: Mapping[str, str]) -> list[str]:
+    rows = session.rows(
+        "select alone_because, list(name order by name) from run_groups "
+        f"where alone_because is not null and {among(runs)} group by all order by all"
+    ).rows
+    notes = [
+        f"{counted(len(names), 'run')} without replicates ({why}): {listed(names, 3)}." for why, names in rows
+    ]
+    return [*notes, "To set the groups yourself, use --group-by with a param or a tag."] if notes else []

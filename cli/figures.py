@@ -1,0 +1,54 @@
+"""Printing runs' figures so that a table of them fits a terminal."""
+
+import shutil
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from .rows import TABLE_ROWS, print_rows, shown
+from .terminal import note
+
+_NARROWEST_NAME = 28
+
+
+def print_figures(columns: Sequence[str], rows: Sequence[Sequence[Any]], output_format: str) -> None:
+    """As `print_rows`, but a table has four significant digits and no empty column."""
+    if output_format == "table" and rows:
+        rows = rows[: TABLE_ROWS + 1]
+        kept = [index for index in range(len(columns)) if any(row[index] is not None for row in rows)]
+        columns = [columns[index] for index in kept]
+        rows = [[rounded(row[index]) for index in kept] for row in rows]
+        if "name" in columns and sys.stdout.isatty():
+            _shorten_names(columns, rows)
+    print_rows(columns, rows, output_format)
+
+
+def rounded(value: Any) -> Any:
+    return float(f"{value:.4g}") if isinstance(value, float) and abs(value) < 1e4 else value
+
+
+def clipped(text: str | None, width: int) -> str | None:
+    """Paths and model names differ most at their ends, so the middle goes."""
+    if text is None or len(text) <= width:
+        return text
+    return text[: width // 3] + "…" + text[-(width - width // 3 - 1) :]
+
+
+def _shorten_names(columns: Sequence[str], rows: list[list[Any]]) -> None:
+    index = columns.index("name")
+    widths = [max(len(shown(cell)) for cell in cells) for cells in zip(columns, *rows, strict=True)]
+    others = sum(widths) - widths[index] + 3 * (len(widths) - 1)
+    width = max(shutil.get_terminal_size().columns - others, _NARROWEST_NAME)
+    short = [
+        name if len(name) <= width else f"{name[: width // 2]}*{name[-((width - 1) // 2) :]}"
+        for name in (row[index] for row in rows)
+    ]
+    uses = Counter(short)
+    changed = [
+        (row, name) for row, name in zip(rows, short, strict=True) if uses[name] == 1 and name != row[index]
+    ]
+    for row, name in changed:
+        row[index] = name
+    if changed:
+        note("Long names are shortened with *. In quotes, they still work as RUN.")

@@ -1,0 +1,99 @@
+"""Reading the file of `runlake tag --from`, as spreadsheets save it."""
+
+import csv
+import io
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from ..warehouse.csv_text import as_cell
+from ..warehouse.errors import RunlakeError
+from ..warehouse.labels import TagChanges, checked_tag
+from ..warehouse.run_lookup import match_runs
+from .terminal import warn
+
+_RUN_COLUMNS = ("run_id", "run", "name", "run_name")
+# A spreadsheet turns the name 007 into 7, which would pass for the start of some other run's id.
+_SHORTEST_ID = 8
+
+
+def read_labels(path: str, names: Mapping[str, str]) -> TagChanges:
+    """`names` maps each run_id to its name. An empty cell changes nothing."""
+    header, rows, delimiter = _table(path)
+    lowered = [column.lower() for column in header]
+    run_column = next(lowered.index(column) for column in _RUN_COLUMNS if column in lowered)
+    ids = {run_id: run_id for run_id in names} | {name: run_id for run_id, name in names.items()}
+    changes: dict[tuple[str, str], str | None] = {}
+    for number, row in rows:
+        try:
+            if any(cell for cell, column in zip(row, header, strict=False) if not column) or any(
+                row[len(header) :]
+            ):
+                raise RunlakeError(
+                    "A cell lies under no heading. Name its column, or quote the text that spills."
+                )
+            run = row[run_column] if run_column < len(row) else ""
+            run_ids = [ids[run]] if run in ids else _matching(run, names)
+            for column, cell in zip(header, row, strict=False):
+                if cell and column.lower() not in _RUN_COLUMNS:
+                    tag, value = checked_tag(column, cell)
+                    if any(changes.setdefault((run_id, tag), value) != value for run_id in run_ids):
+                        raise RunlakeError(f"An earlier row gives {run} another {tag}. Keep one of them.")
+        except RunlakeError as error:
+            raise RunlakeError(f"{path}, line {number}: {error} Nothing was tagged.") from error
+    if not changes:
+        raise RunlakeError(f"{path} has no tags. Give each tag a column beside {header[run_column]}.")
+    decimal = next(
+        (value for value in changes.values() if re.fullmatch(r"-?\d+,\d+([eE][-+]?\d+)?", value or "")), None
+    )
+    if decimal and delimiter != ",":
+        warn(
+            f"{path} has values such as {decimal}, which stay text. If they are numbers, write them with a point."
+        )
+    return changes
+
+
+def _matching(run: str, names: Mapping[str, str]) -> list[str]:
+    if not run:
+        raise RunlakeError("It names no run.")
+    if len(run) < _SHORTEST_ID and not set(run) & set("*?["):
+        raise RunlakeError(
+            f"No run is called {run}. Give a name, a glob or {_SHORTEST_ID} characters of an id."
+        )
+    return match_runs([run], names)
+
+
+def _table(path: str) -> tuple[list[str], list[tuple[int, list[str]]], str]:
+    """The header, the other rows with their line numbers, and the delimiter."""
+    try:
+        text = Path(path).read_text("utf-8-sig")
+    except OSError as error:
+        raise RunlakeError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise RunlakeError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from error
+    text = re.sub(r"\Asep=.(?=\n)", "", text)
+    problem = (
+        f"has no column called {', '.join(_RUN_COLUMNS[1:-1])} or run_id. Put the headings in its first row."
+    )
+    for delimiter in ",;\t":
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+        header: list[str] = []
+        try:
+            rows = ((reader.line_num, cells) for row in reader if any(cells := list(map(_unguarded, row))))
+            header = next(rows, (0, []))[1]
+            named = [column.lower() for column in header if column]
+            if set(named).isdisjoint(_RUN_COLUMNS):
+                continue
+            if twice := [column for column in named if named.count(column) > 1]:
+                raise RunlakeError(f"{path} has two columns called {twice[0]}. Keep one of them.")
+            return header, list(rows), delimiter
+        except csv.Error as error:
+            if header:
+                problem = f"is not valid CSV at line {reader.line_num}: {error}. Check its quotes."
+    raise RunlakeError(f"{path} {problem}")
+
+
+def _unguarded(cell: str) -> str:
+    """runlake's own CSV puts an apostrophe before text that looks like a formula."""
+    cell = cell.strip()
+    return cell[1:] if cell.startswith("'") and as_cell(cell[1:]) == cell else cell
