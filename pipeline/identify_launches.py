@@ -4,23 +4,21 @@ A file holds one launch or several, one after the other. A launch that starts at
 step is another run. One that starts later continues the run, whose points from there on are superseded.
 """
 
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .chains import file_chain, shared_length
-from .cross_format import agreement, agrees_when_shifted, best_agreeing, covers, curves_of
-from .points import REWOUND, Hashes, Points
+from .cross_format import agreement, agrees_when_shifted, best_agreeing, covers, other_formats, starts_later
+from .launch_points import add_launch, extend_launch, remove_launch, training_marks
+from .launches import Launch, Mark, launches_of, marks_of, replace_mark
+from .points import OUTRANKED, Points
 from .readers.base import Log
 from .readers.registry import rank_of
 from .readers.results import FORMAT as RESULTS
+from .readers.trainer_state import FORMAT as TRAINER_STATE
 from .run import Facts, Link, Run
 from .run_params import as_params, set_params, source_name
-from .sources import SourceFile
-
-# Fewer records than this in common may be a rerun with the same seed, rather than a file rewritten on resume.
-_RECORDS_TO_TRUST = 3
+from .sources import SourceFile, child_of, parent_of
 
 
 @dataclass
@@ -36,58 +34,33 @@ class Stream:
 
     @property
     def began(self) -> float:
-        return _began(self.log.points, self.file)
+        times = self.log.points.records.wall_time
+        times = times[np.isfinite(times)]
+        return float(times.min()) if len(times) else self.file.modified
 
 
 def place_stream(runs: list[Run], stream: Stream, home: str) -> list[Run]:
-    """The runs that the stream feeds. None if it is covered by them, or has no points."""
-    points, file = stream.log.points, stream.file
-    candidates = [run for run in runs if not run.tracker_id]
-    chain = file_chain(points)
-    known, read_to = _read_before(candidates, file, chain)
+    """The runs that the stream feeds, new ones added to `runs`. None if better sources cover it."""
+    log, file = stream.log, stream.file
+    name = file.path.removeprefix(f"{home}/") if file.path != home else file.name
+    launches = launches_of(log.points, stream.format, name, file.modified, log.one_record_per_step)
+    placing = _Placing(runs, stream, home)
+    known = placing.known(launches)
     if (
-        known is None
-        and stream.loose
-        and covers([run for run in candidates if run.path != stream.path], points)
+        stream.loose
+        and not any(known)
+        and covers([r for r in placing.runs if r.path != stream.path], log.points)
     ):
         return []
-
-    fed = [run for run in candidates if known and (run is known or _holds(run, file))]
-    run, strand_owner = known, known
-    starts = launch_starts(points, stream.log.one_record_per_step)
-    for start, stop in pairwise([*starts, int(points.records.entry.max(initial=0)) + 1]):
-        if stop <= read_to or not len(launch := points.between_entries(max(start, read_to), stop)):
-            continue
-        if known and start < read_to:
-            _resume_reading(known, launch, stream, chain, read_to)
-            continue
-        run = _run_for(candidates, launch, stream)
-        if run is None:
-            if any(
-                agrees_when_shifted(other.points, launch)
-                for other in candidates
-                if other.facts.format != stream.format
-            ):
-                continue
-            run = Run(home, stream.path, Facts(stream.format))
-            runs.append(run)
-            candidates.append(run)
-        _launch(run, launch, stream)
-        strand_owner = run
-        fed.append(run)
-
-    if strand_owner is not None:
-        if read_to < len(chain):
-            for other in candidates:
-                kept = [(path, old) for path, old in other.strands if path != file.path or other is not known]
-                other.changed |= len(kept) < len(other.strands)
-                other.strands = kept
-            strand_owner.strands.append((file.path, chain))
-            strand_owner.changed = True
-        _adopt(strand_owner, stream)
-    for run in fed:
-        run.links[file.path] = Link(True)
-    return fed
+    fed: dict[Run, None] = {}
+    for launch, seen in zip(launches, known, strict=True):
+        run = placing.again(launch, *seen) if seen else placing.anew(launch)
+        if run is not None:
+            fed[run] = None
+            run.links[file.path] = Link(True)
+            if not run.forgotten:
+                _adopt(run, stream, launch, launch is launches[0], launch is launches[-1])
+    return list(fed)
 
 
 def place_tracked(runs: list[Run], stream: Stream, home: str) -> Run:
@@ -98,162 +71,249 @@ def place_tracked(runs: list[Run], stream: Stream, home: str) -> Run:
         run.written(stream.file)
         runs.append(run)
     run.add(stream.log.points.missing_from(run.points).numbered_after(run.points), stream.file)
-    _adopt(run, stream)
+    is_best = stream.format == run.facts.format
+    run.declare(stream.log, overrule=is_best)
+    set_params(run, as_params(stream.log.params, source_name(run, stream.file.path)), is_best)
     run.links[stream.file.path] = Link(True)
     return run
 
 
 def place_declarations(runs: list[Run], stream: Stream) -> Run | None:
-    """A file with parameters but no points serves the run that was launched nearest in time."""
-    nearby = [run for run in runs if run.path == stream.path and not run.tracker_id]
-    if not nearby:
+    """A file with only parameters serves the run launched nearest in time, unless that has others."""
+    written = stream.log.started_at or stream.file.modified
+    nearby = (run for run in runs if run.path == stream.path and not run.tracker_id)
+    run = min(nearby, key=lambda run: abs(run.facts.launched - written), default=None)
+    if run is None or _has_other_params(run, stream):
         return None
-    run = min(
-        nearby, key=lambda run: abs(run.facts.launched - (stream.log.started_at or stream.file.modified))
-    )
     set_params(run, as_params(stream.log.params, source_name(run, stream.file.path)))
     run.links[stream.file.path] = Link(False)
     return run
 
 
-def launch_starts(points: Points, one_record_per_step: bool) -> list[int]:
-    """The entries at which the file's launches begin, judged on its training series."""
-    step, entry = points.step, points.entry
-    rewinds = []
-    for positions in curves_of(points, points.in_split("train")).values():
-        positions = positions[np.argsort(entry[positions], kind="stable")]
-        advance = np.diff(step[positions])
-        new_record = np.diff(entry[positions]) > 0
-        rewinds.append(
-            (
-                positions[1:][(advance <= 0 if one_record_per_step else advance < 0) & new_record],
-                len(positions),
+class _Placing:
+    """Gives the launches of one stream to the runs of its output directory."""
+
+    def __init__(self, runs: list[Run], stream: Stream, home: str) -> None:
+        self._all_runs, self._stream, self._home = runs, stream, home
+        self.runs = [run for run in runs if not run.tracker_id]
+
+    def known(self, launches: list[Launch]) -> list[tuple[Run, Mark] | None]:
+        """For each launch that was read before, from this file or a copy: its run, and its mark there."""
+        marks = [(run, mark) for run in self.runs for mark in marks_of(run, self._stream.format)]
+        marks.sort(key=lambda pair: (pair[1].file != launches[0].file, pair[1].began))
+        found = []
+        for launch in launches:
+            found.append(next((pair for pair in marks if self._is_same(launch, *pair)), None))
+            if found[-1]:
+                marks.remove(found[-1])  # reruns with one seed open alike
+        return found
+
+    def _is_same(self, launch: Launch, run: Run, mark: Mark) -> bool:
+        if not launch.opens_like(mark):
+            return False
+        if mark.file == launch.file:
+            # One file may hold several runs' logs, each under a path of its own.
+            return run.path == self._stream.path or not run.path.startswith(self._stream.file.path)
+        if not launch.timed and run.path != self._stream.path:
+            return False
+        found = agreement(run.points, launch.points)
+        return bool(found and found.complete) or (run.forgotten and launch.timed)
+
+    def again(self, launch: Launch, run: Run, mark: Mark) -> Run | None:
+        if run.forgotten:
+            return run
+        if not launch.timed:
+            launch.began = launch.ended = mark.began
+        if self._was_misjudged(launch, run, mark):
+            remove_launch(run, launch, mark)
+            return self.anew(launch)
+        extend_launch(run, launch, mark, self._stream.file)
+        return run
+
+    def _was_misjudged(self, launch: Launch, run: Run, mark: Mark) -> bool:
+        """The little that a launch had written at the last load may have pointed to the wrong run."""
+        if mark.first_step is None:
+            return launch.trains and (len(run.strands) > 1 or run.facts.format != launch.format)
+        if run.facts.format == launch.format or mark != training_marks(run, launch.format)[-1]:
+            return False
+        found = agreement(other_formats(run, launch.points), launch.points)
+        return found is not None and not found.steps
+
+    def anew(self, launch: Launch) -> Run | None:
+        run = best_agreeing(self.runs, launch.points)
+        if run is not None and (rival := _rival(run, launch)) and not self._evict(run, rival, launch):
+            run = self._new_run()
+        if run is None and (run := self._shifted_copy(launch)):
+            if rank_of(run.facts.format) < rank_of(launch.format):
+                return None
+            run.points = run.points.superseding(run.points.standing, OUTRANKED)
+            run.strands = []
+        run = (
+            run or (self._continued(launch) if launch.trains else self._evaluated(launch)) or self._new_run()
+        )
+        if run.forgotten:
+            replace_mark(run, None, launch.mark)
+            return run
+        if run.facts.format == RESULTS or rank_of(launch.format) < rank_of(run.facts.format):
+            run.facts.format = launch.format
+        add_launch(run, launch, self._stream.file)
+        if launch.trains or not run.facts.launched:
+            run.facts.launched = max(
+                mark.began for mark in training_marks(run, launch.format) or [launch.mark]
             )
+        return run
+
+    def _new_run(self) -> Run:
+        run = Run(self._home, self._stream.path, Facts(self._stream.format))
+        self._all_runs.append(run)
+        self.runs.append(run)
+        return run
+
+    def _evict(self, run: Run, rival: Mark, launch: Launch) -> bool:
+        """Of two launches with one seed, the better source goes with the one that agrees for longer."""
+        if run.run_id or run.facts.format == launch.format:
+            return False  # once stored, the rival's points are merged with the better ones
+        better, own = other_formats(run, launch.points), run.points.in_format(launch.format)
+        held, offered = agreement(better, run.points.select(own)), agreement(better, launch.points)
+        if not held or not offered or offered < held:
+            return False
+        evicted = self._new_run()
+        evicted.points, run.points = replace(run.points.select(own), notes=[]), better
+        evicted.facts = replace(evicted.facts, step_unit=run.facts.step_unit, launched=rival.began)
+        evicted.written(self._stream.file)
+        run.facts.started_at = None
+        for mark in marks_of(run, launch.format):
+            replace_mark(run, mark, None)
+            replace_mark(evicted, None, mark)
+            evicted.links[child_of(self._home, mark.file)] = Link(True)
+            run.links.pop(child_of(self._home, mark.file), None)
+            evicted.params |= {name: one for name, one in run.params.items() if one.source == mark.file}
+        run.params = {name: one for name, one in run.params.items() if name not in evicted.params}
+        return True
+
+    def _shifted_copy(self, launch: Launch) -> Run | None:
+        others = (run for run in self.runs if run.facts.format != launch.format)
+        return next(
+            (r for r in others if agrees_when_shifted(other_formats(r, launch.points), launch.points)), None
         )
-    # The typical series decides, so that one with a counter of its own does not cut the run into pieces.
-    rewinds = sorted((pair for pair in rewinds if pair[1] > 1), key=lambda pair: (len(pair[0]), -pair[1]))
-    if not rewinds or not len(typical := rewinds[(len(rewinds) - 1) // 2][0]):
-        return [0]
-    highest = np.full(int(entry.max()) + 1, np.iinfo(np.int64).min)
-    np.maximum.at(highest, entry, step)
-    starts = [0]
-    for position in typical:
-        # Records that a launch writes before this series, such as an opening evaluation, belong to it.
-        start = int(entry[position])
-        while not one_record_per_step and start - 1 > starts[-1] and highest[start - 1] <= step[position]:
-            start -= 1
-        starts.append(start)
-    return starts
 
+    def _neighbours(self, launch: Launch) -> tuple[Run | None, Run | None]:
+        """The runs in its place that were launched last before it, and first after it."""
+        before, undated, after = [], [], []
+        for run in self.runs:
+            is_trainer = run.facts.format == TRAINER_STATE and run.path == self._home
+            if run.path != self._stream.path and (self._stream.loose or not is_trainer):
+                continue
+            marks = training_marks(run, launch.format) or marks_of(run, launch.format)
+            earlier = [mark.began for mark in marks if mark.began <= launch.ended]
+            if earlier or (not marks and run.facts.launched <= launch.ended):
+                before.append((max(earlier, default=run.facts.launched), run))
+            elif marks:
+                after.append((marks[0].began, run))
+            else:
+                undated.append((run.facts.launched, run))  # a copy's time says little
+        previous = max(before or undated, key=lambda pair: pair[0], default=(0, None))[1]
+        return previous, min(after, key=lambda pair: pair[0], default=(0, None))[1]
 
-def _holds(run: Run, file: SourceFile) -> bool:
-    return file.path in run.links and run.links[file.path].held
-
-
-def _read_before(runs: list[Run], file: SourceFile, chain: Hashes) -> tuple[Run | None, int]:
-    """The run that took the last known records of this file or of a copy of it, and how many are known."""
-    best: tuple[Run | None, int] = None, 0
-    for run in runs:
-        for path, old in run.strands:
-            shared = shared_length(old, chain)
-            whole = shared == min(len(old), len(chain))
-            # The last record may have been caught half-written, and some writers cut the file back on resume.
-            resumed = path == file.path and (shared >= _RECORDS_TO_TRUST or shared == len(old) - 1)
-            if (whole or resumed) and shared > best[1] and (old[:shared].any()):
-                best = run, shared
-    return best
-
-
-def _resume_reading(run: Run, records: Points, stream: Stream, chain: Hashes, read_to: int) -> None:
-    """Adds the further records of a launch that is known."""
-    if not any(len(old) > read_to and shared_length(old, chain) == read_to for _, old in run.strands):
-        run.add(records.numbered_after(run.points), stream.file)
-        return
-    # The file was rewritten from here on. What it repeats is there already.
-    same_format = run.points.in_format(stream.format)
-    fresh = records.missing_from(run.points.select(same_format))
-    if len(training := records.step[records.in_split("train")]):
-        dropped = ~np.isin(run.points.hashes(), stream.log.points.hashes())
-        run.points = run.points.superseding(
-            same_format & dropped & (run.points.step >= training.min()), REWOUND
-        )
-    run.add(fresh.numbered_after(run.points), stream.file)
-
-
-def _run_for(runs: list[Run], launch: Points, stream: Stream) -> Run | None:
-    """The run that a new launch is part of, or None if it begins another."""
-    agreeing = best_agreeing(runs, launch)
-    if agreeing and not _restarts(agreeing, launch, stream.format):
-        return agreeing
-    nearby = sorted((run for run in runs if run.path == stream.path), key=lambda run: run.facts.launched)
-    if not nearby:
-        return None
-    if not launch.in_split("train").any():
-        began = _began(launch, stream.file)
-        return next((run for run in reversed(nearby) if run.facts.launched <= began), nearby[0])
-    latest = nearby[-1]
-    if latest.forgotten:
-        return (
-            latest if launch.step[launch.in_split("train")].min() > (latest.facts.first_step or 0) else None
-        )
-    if _restarts(latest, launch, None):
-        return None
-    if latest.facts.format not in (stream.format, RESULTS):
-        best = latest.points.select(latest.points.in_format(latest.facts.format))
-        if ((found := agreement(best, launch)) and not found.complete) or agrees_when_shifted(best, launch):
+    def _continued(self, launch: Launch) -> Run | None:
+        """The run that a training launch continues or writes beside, or that continues it."""
+        previous, following = self._neighbours(launch)
+        if previous is not None and self._goes_on(previous, launch):
+            return previous
+        if following is None:
             return None
-    return latest
+        if not training_marks(following, launch.format):
+            return following
+        return following if starts_later(launch.points, following.points) else None
+
+    def _goes_on(self, run: Run, launch: Launch) -> bool:
+        later = None if run.forgotten else starts_later(run.points, launch.points)
+        if later is not None:
+            return later
+        if run.path != self._stream.path:
+            return False
+        # No curve in common: another writer of the same job, or another script in the same folder.
+        trained = [
+            mark
+            for mark in training_marks(run, launch.format)
+            if parent_of(mark.file) == parent_of(launch.file)
+        ]
+        starts = [mark.first_step for mark in trained] or [run.facts.first_step if run.forgotten else None]
+        if all(start is None for start in starts):
+            return True
+        if (launch.mark.first_step or 0) > min(start for start in starts if start is not None):
+            return True
+        return launch.timed and launch.began <= np.fmax.reduce(run.points.wall_time, initial=-np.inf)
+
+    def _evaluated(self, launch: Launch) -> Run | None:
+        """The run that a launch without training belongs to: an evaluation, or a validation folder's file."""
+        previous, following = self._neighbours(launch)
+        run = previous or following
+        if run is None or run.forgotten:
+            return run
+        if launch.points.in_split("summary").all():
+            return None if _has_other_params(run, self._stream) else run
+        beside = [
+            mark for mark in marks_of(run, launch.format) if parent_of(mark.file) == parent_of(launch.file)
+        ]
+        trained_elsewhere = training_marks(run, launch.format) and not any(mark.first_key for mark in beside)
+        # Its own training file is still to come.
+        return None if beside and trained_elsewhere and _evaluates_anew(run.points, launch.points) else run
 
 
-def _restarts(run: Run, launch: Points, source_format: str | None) -> bool:
-    """Whether the launch starts at or before the run, on the training series that they share."""
-    which = run.points.in_split("train")
-    if source_format:
-        which &= run.points.in_format(source_format)
-    theirs, ours = curves_of(run.points, which), curves_of(launch, launch.in_split("train"))
-    shared = ours.keys() & theirs.keys()
-    if not shared:
-        return False
-    their_steps, our_steps = run.points.step, launch.step
-    return min(our_steps[ours[q]].min() for q in shared) <= min(their_steps[theirs[q]].min() for q in shared)
+def _rival(run: Run, launch: Launch) -> Mark | None:
+    """A launch of the run in the same format that began it, if this one begins it too."""
+    mark = launch.mark
+    if mark.first_step is None or starts_later(run.points, launch.points):
+        return None
+    return next(
+        (
+            other
+            for other in training_marks(run, launch.format)
+            if other.first_key == mark.first_key and (other.first_step or 0) <= mark.first_step
+        ),
+        None,
+    )
 
 
-def _launch(run: Run, launch: Points, stream: Stream) -> None:
-    began = _began(launch, stream.file)
-    if launch.in_split("train").any():
-        run.facts.launched = max(run.facts.launched, began)
-        _rewind(run, launch, stream.format, began)
-    if run.facts.format == RESULTS or rank_of(stream.format) < rank_of(run.facts.format):
-        run.facts.format = stream.format
-    run.add(launch.numbered_after(run.points), stream.file)
+def _evaluates_anew(stored: Points, incoming: Points) -> bool:
+    """Whether a curve of several steps starts again from its first."""
+    series = incoming.series[incoming.series_index[0]]
+    steps = stored.step[stored.per_point([one == series for one in stored.series])]
+    return len(steps) > 0 and steps.min() == incoming.step[0] < steps.max()
 
 
-def _rewind(run: Run, launch: Points, source_format: str, began: float) -> None:
-    """Supersedes what earlier launches logged from this launch's start on."""
-    points, ours = run.points, curves_of(launch)
-    theirs = curves_of(points, points.in_format(source_format) & points.standing)
-    shared = [quantity for quantity in ours if quantity in theirs and quantity[0] == "train"]
-    if not shared:
-        return
-    our_steps, their_steps, their_times = launch.step, points.step, points.wall_time
-    start = our_steps[ours[max(shared, key=lambda quantity: len(ours[quantity]))]].min()
-    rewound = np.zeros(len(points), bool)
-    for quantity, positions in theirs.items():
-        if quantity in ours:
-            rewound[positions] = their_steps[positions] >= min(start, our_steps[ours[quantity]].min())
-        else:
-            # A later time means a sibling file of this very launch.
-            rewound[positions] = (their_steps[positions] >= start) & ~(their_times[positions] >= began - 1)
-    run.points = points.superseding(rewound, REWOUND)
+def _has_other_params(run: Run, stream: Stream) -> bool:
+    offered = as_params(stream.log.params, source_name(run, stream.file.path))
+    return any(
+        known.source != new.source
+        and known.text != new.text
+        and (known.number is None or known.number != new.number)
+        for name, new in offered.items()
+        if (known := run.params.get(name))
+    )
 
 
-def _adopt(run: Run, stream: Stream) -> None:
-    is_best = stream.format == run.facts.format
-    run.declare(stream.log, overrule=is_best)
-    set_params(run, as_params(stream.log.params, source_name(run, stream.file.path)), is_best)
-
-
-def _began(points: Points, file: SourceFile) -> float:
-    times = points.records.wall_time
-    times = times[~np.isnan(times)]
-    return float(times.min()) if len(times) else file.modified
+def _adopt(run: Run, stream: Stream, launch: Launch, opens_file: bool, ends_file: bool) -> None:
+    log, facts = stream.log, run.facts
+    if opens_file and log.started_at is not None and log.started_at < (facts.started_at or np.inf):
+        facts.started_at, run.changed = log.started_at, True
+    declared = replace(log, started_at=None)
+    if not ends_file:
+        # How far the file got is no news of its earlier launches.
+        declared = replace(
+            declared, status=None, steps_done=None, steps_planned=None, best_step=None, best_value=None
+        )
+    is_latest = all(mark.began <= launch.began for mark in training_marks(run, launch.format))
+    overrule = ends_file and launch.trains and is_latest
+    run.declare(declared, overrule and launch.format == facts.format)
+    set_params(run, as_params(log.params, source_name(run, stream.file.path)), overrule)
+    # The better source may be a checkpoint's, which does not know how the run ended.
+    ending = declared.steps_done
+    if (
+        overrule
+        and declared.status == "finished"
+        and ending is not None
+        and ending >= (facts.steps_done or 0)
+    ):
+        run.declare(Log(log.points, status="finished", steps_done=ending), overrule=True)

@@ -1,0 +1,101 @@
+"""Putting a launch's points into its run, so that the order in which launches arrive does not matter."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .launches import HIGHEST, Launch, Mark, marks_of, replace_mark, rewound
+from .points import CONTINUED, REPEATED_STEP, REWOUND, Mask, Points
+from .run import Run
+from .sources import SourceFile
+
+# Stored times are rounded to the microsecond.
+_TICK = 1e-6
+
+
+def training_marks(run: Run, source_format: str) -> list[Mark]:
+    return [mark for mark in marks_of(run, source_format) if mark.first_step is not None]
+
+
+def add_launch(run: Run, launch: Launch, file: SourceFile) -> None:
+    later = [mark for mark in training_marks(run, launch.format) if mark.began > launch.began]
+    replace_mark(run, None, launch.mark)
+    new = _append(run, launch, launch.points, file)
+    points = run.points
+    if not launch.timed:
+        old = points.in_format(launch.format) & ~new
+        resumed = min((mark.first_step or 0 for mark in later), default=HIGHEST)
+        ahead = old & (points.step >= resumed)
+        gone = rewound(points, old & ~ahead, new) | rewound(points, new, ahead)
+        run.points = points.superseding(gone, REWOUND)
+    _settle(run, launch)
+
+
+def extend_launch(run: Run, launch: Launch, mark: Mark, file: SourceFile) -> None:
+    """Adds what a known launch has written since."""
+    is_latest = all(other.began <= mark.began for other in training_marks(run, launch.format))
+    fresh = launch.points.missing_from(run.points.select(_may_be_its(run.points, launch, is_latest)))
+    if mark.file == launch.file and len(fresh):
+        replace_mark(run, mark, launch.mark)
+    if not len(fresh) and not fresh.notes:
+        return
+    new = _append(run, launch, fresh.compacted(), file)
+    points = run.points
+    if is_latest and len(fresh):
+        # Some writers cut the file back to the checkpoint, and go on from there.
+        stale = points.in_format(launch.format) & ~new & (points.step >= fresh.step.min())
+        stale &= ~(points.wall_time > launch.ended + _TICK)
+        if stale.any():
+            stale[stale] = ~np.isin(points.select(stale).hashes(), launch.points.hashes())
+            run.points = points.superseding(rewound(points, stale, new), REWOUND)
+    _settle(run, launch)
+
+
+def remove_launch(run: Run, launch: Launch, mark: Mark) -> None:
+    """Takes out the points of a launch whose file still has them, to be placed again."""
+    points = _reopened(run.points, launch.format)
+    own = _may_be_its(points, launch, is_latest=True)
+    run.points = replace(points.select(~own), notes=[]).followed_by(
+        points.select(own).missing_from(launch.points)
+    )
+    replace_mark(run, mark, None)
+
+
+def _may_be_its(points: Points, launch: Launch, is_latest: bool) -> Mask:
+    """A resumed job may log the very values that the dead one did, and those are not its own."""
+    own = points.in_format(launch.format)
+    if launch.timed:
+        time = points.wall_time
+        return own & ~(time < launch.began - _TICK) & ~(time > launch.ended + _TICK)
+    return own & (points.reason != REWOUND) if is_latest else own
+
+
+def _append(run: Run, launch: Launch, points: Points, file: SourceFile) -> Mask:
+    """Which of the run's points are the new ones."""
+    had = len(run.points)
+    run.points = _reopened(run.points, launch.format)
+    run.add(points.numbered_after(run.points), file)
+    return np.arange(len(run.points)) >= had
+
+
+def _reopened(points: Points, source_format: str) -> Points:
+    """Which of two points at one step stands is told again when the run is stored."""
+    repeated = (points.reason == REPEATED_STEP) & points.in_format(source_format)
+    return replace(points, reason=np.where(repeated, np.uint8(0), points.reason))
+
+
+def _settle(run: Run, launch: Launch) -> None:
+    points = run.points
+    own, step, time = points.in_format(launch.format), points.step, points.wall_time
+    if launch.timed and len(marks_of(run, launch.format)) > 1:
+        for mark in training_marks(run, launch.format):
+            earlier = own & (time < mark.began - _TICK)
+            if mark.began >= launch.began and earlier.any():
+                points = points.superseding(rewound(points, earlier, own & ~earlier), REWOUND)
+    closing = own & points.in_split("summary") & (step > 0)
+    if closing.any():
+        reached = step[points.standing & points.in_split("train")].max(initial=0)
+        points = points.superseding(closing & (step < reached), CONTINUED)
+    if launch.timed and (own & (time > launch.ended + _TICK)).any():
+        points = points.select(np.argsort(np.where(own, time, -np.inf), kind="stable"))
+    run.points = points
