@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from .rows import print_json
 from .terminal import counted, note, say, warn
 
 if TYPE_CHECKING:
@@ -33,6 +34,14 @@ def progress_bar() -> "Iterator[Progress | None]":
                 bar.update(task, description=stage, completed=done, total=total)
 
         yield show
+
+
+def print_report(report: "IngestReport", as_json: bool = False) -> None:
+    warn_of_problems(report)
+    if as_json:
+        print_json(report.model_dump())
+    else:
+        print_summary(report)
 
 
 def warn_of_problems(report: "IngestReport") -> None:

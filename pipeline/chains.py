@@ -8,13 +8,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from .points import Hashes, Ints, Mask, Points, Series, mix
+from .points import Hashes, Ints, Mask, Points, Series
 
 EMPTY_CHAIN: Hashes = np.zeros(0, np.uint64)
 
 _TIMING = re.compile(
-    r"(?:^|[_/ .])(?:runtime|time|timing|timestamp|per_second|per_sec|speed|throughput|seconds|elapsed|eta|eps|fps"
-    r"|mem|memory|perf|profiling)(?:$|[_/ .(])",
+    r"(?:^|[_/ .])(?:runtime|time|timing|timestamp|per_second|per_sec|speed|throughput|seconds"
+    r"|elapsed|eta|eps|fps|mem|memory|perf|profiling)(?:$|[_/ .(])",
     re.IGNORECASE,
 )
 
@@ -45,14 +45,6 @@ def history_chain(
     used, position = used[order], position[order]
     last = np.append(position[1:] != position[:-1], True)
     return np.cumsum(sums[used])[last], records.step[used][last]
-
-
-def file_chain(points: Points) -> Hashes:
-    """One hash for each entry of an append-only file, with its times: it tells what was read before."""
-    entry = points.entry
-    sums = np.zeros(int(entry.max(initial=-1)) + 1, np.uint64)
-    np.add.at(sums, entry, mix(points.hashes() + np.nan_to_num(points.wall_time).view(np.uint64)))
-    return np.cumsum(sums)
 
 
 def shared_length(one: Hashes, other: Hashes) -> int:

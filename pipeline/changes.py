@@ -130,7 +130,7 @@ class Changes:
             return known.home
         if candidate.role != LOOSE or self._has_logs(candidate.home):
             return candidate.home
-        # On its own, so that a folder of thousands of such logs is read in parallel, and only where it changed.
+        # On its own, so that a folder of thousands of such logs is read in parallel.
         return candidate.file.path
 
     def _has_logs(self, home: str) -> bool:

@@ -9,9 +9,11 @@ from dataclasses import dataclass, field
 from fnmatch import translate
 from typing import NamedTuple
 
+from ..warehouse.export import EXPORT_FILES, STAMP
 from ..warehouse.snapshot import MARKER
 from .params import PARAM_FILES
 from .readers.base import Reader
+from .readers.mlflow import with_companions
 from .readers.registry import all_readers
 from .readers.results import is_results_name
 from .readers.trainer_state import is_checkpoint, output_directory
@@ -161,11 +163,14 @@ class Crawler:
         except (FileNotFoundError, NotADirectoryError):
             return visit  # a checkpoint that was rotated away just now
         except OSError as error:
-            reason = f"cannot be listed ({error.strerror or error}). Give the loading user read access, or exclude it."
+            cause = error.strerror or error
+            reason = f"cannot be listed ({cause}). Give the loading user read access, or exclude it."
             visit.skipped.append(Skipped(path, "rejected", reason))
             return visit
         if "pyvenv.cfg" in files or "conda-meta" in subfolders or MARKER in files:
             return visit
+        if STAMP in files:
+            files = [name for name in files if name != STAMP and name not in EXPORT_FILES]
         folder = Folder(path, files, subfolders, lambda other: self._look_at(storage, other))
         if subfolders:
             self._listings[path] = folder
@@ -238,7 +243,7 @@ class Crawler:
         if self._exclude.match(path):
             return
         try:
-            visit.candidates.append(Candidate(storage.describe(path), role, home, requested))
+            visit.candidates.append(Candidate(with_companions(storage.describe(path)), role, home, requested))
         except FileNotFoundError:
             pass
         except OSError as error:
@@ -255,7 +260,10 @@ class Crawler:
                     return None
             except OSError:
                 return None
-        reason = f"looks like a data set: its first {DATA_SET_SAMPLE} text files are no logs. Use --include to read it."
+        reason = (
+            f"looks like a data set: its first {DATA_SET_SAMPLE} text files are no logs. "
+            "Use --include to read it."
+        )
         return Skipped(folder, "ignored", reason, signature)
 
     def _look_at(self, storage: Storage, path: str) -> Folder:

@@ -12,8 +12,9 @@ from ..warehouse.errors import BadFile
 from .chains import history_chain
 from .crawl import LOOSE, PARAMS, RESULTS, Candidate, recognise, unreadable
 from .cross_format import reconcile_formats
-from .identify_launches import Stream, place_declarations, place_stream, place_tracked
+from .identify_launches import Stream, place_declarations, place_stream
 from .identify_states import History, place_history, trainer_points
+from .identify_tracked import place_tracked
 from .params import read_params
 from .points import CONTINUED
 from .readers import results, trainer_state
@@ -27,6 +28,7 @@ from .sources import SourceFile
 FORGOTTEN_REASON = "holds a forgotten run. Load with --restore-forgotten."
 
 _PARAM_FILE_BYTES = 16 * 1024**2
+_TABLE_HINT = " If it is a table with a step or epoch column, name it or use --include."
 _STILL_EMPTY = "is empty. It is read again when it changes; if its job has ended, exclude it."
 
 
@@ -100,7 +102,8 @@ class Home:
                 "rejected", unreadable(error), True, not isinstance(error, PermissionError)
             )
         except Exception as error:
-            reason = f"could not be understood ({type(error).__name__}: {error}). Exclude it, and please report this."
+            cause = f"{type(error).__name__}: {error}"
+            reason = f"could not be understood ({cause}). Exclude it, and please report this."
             self.verdicts[file.path] = Verdict("rejected", reason, retry=True)
 
     def _sort(self, candidate: Candidate) -> None:
@@ -113,7 +116,8 @@ class Home:
             if reader is None:
                 if candidate.requested:
                     file.read()  # a Git-LFS pointer has a message of its own
-                raise NoLog("is no training log in a known format.")
+                is_table = file.name.lower().endswith((".csv", ".tsv")) and not candidate.requested
+                raise NoLog("is no training log in a known format." + _TABLE_HINT * is_table)
             if reader.format == trainer_state.FORMAT:
                 self._states.append((file, role == LOOSE))
                 return
@@ -286,7 +290,7 @@ class Home:
                     params = _parsed_params(
                         file.name, source_name(run, file.path), file.read(_PARAM_FILE_BYTES)
                     )
-                    # A checkpoint's state is written last, so until then its new arguments may be another run's.
+                    # A checkpoint's state is written last; until then its arguments may be another run's.
                     set_params(run, params, overrule=not saved or file.folder in read_folders)
                     self.verdicts[file.path] = (
                         Verdict("loaded") if params else Verdict("ignored", "holds no parameters.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from .chains import history_chain, holds, prefix_related, shared_length
-from .cross_format import best_agreeing
+from .cross_format import run_for_state
 from .points import Hashes, Ints, Points
 from .readers.base import Log
 from .readers.results import FORMAT as RESULTS
@@ -41,7 +41,7 @@ def place_history(runs: list[Run], history: History, home: str) -> Run:
     related = [run for run in runs if run.facts.format == FORMAT and _related(run, points, chain, trained)]
     # A history from before a fork fits both branches, and stays with the one that has it.
     run = next((run for run in related if file.path in run.links), related[0] if related else None)
-    run = run or _awaiting_its_state(runs, points)
+    run = run or _awaiting_its_state(runs, points, home)
     if run is None:
         run = Run(home, history.log.path or home, Facts(FORMAT, launched=file.modified))
         if runs and trained:
@@ -49,6 +49,7 @@ def place_history(runs: list[Run], history: History, home: str) -> Run:
         runs.append(run)
     if run.facts.format != FORMAT:
         run.facts = replace(run.facts, format=FORMAT, status=None, steps_done=None, step_unit=None)
+        run.path = history.log.path or home
         run.chain, run.trained, run.changed = chain, trained, True
 
     is_behind = (trained, len(chain)) < (run.trained, len(run.chain))
@@ -101,12 +102,12 @@ def _related(run: Run, points: Points, chain: Hashes, trained: int) -> bool:
     return not len(chain) and not len(run.chain) and not len(points.missing_from(stored))
 
 
-def _awaiting_its_state(runs: list[Run], points: Points) -> Run | None:
+def _awaiting_its_state(runs: list[Run], points: Points, home: str) -> Run | None:
     """A run that was known only from another format, or only from its results."""
     stateless = [run for run in runs if run.facts.format != FORMAT and not run.tracker_id]
     if not stateless:
         return None
-    return best_agreeing(stateless, points) or next(
+    return run_for_state(stateless, points, home) or next(
         (run for run in stateless if run.facts.format == RESULTS), None
     )
 

@@ -8,6 +8,8 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 from ..warehouse import parquet
+from ..warehouse.errors import RunlakeError
+from ..warehouse.export import refresh_export
 from ..warehouse.location import PathLike
 from ..warehouse.parquet import Row
 from ..warehouse.snapshot import find_snapshot
@@ -22,9 +24,9 @@ from .crawl import Crawler
 from .home import HomeJob
 from .ledger import Identity, Ledger
 from .naming import UserRules, built_in_digest
-from .readers.registry import all_readers
+from .readers.registry import all_readers, plug_in_problems
 from .relations import find_moves, update_relations
-from .report import FileProblem, Finding, IngestReport
+from .report import ExportFailed, FileProblem, Finding, IngestReport
 from .request import Paths, Request
 from .run_names import give_names
 from .stored_runs import StoredRuns
@@ -69,7 +71,9 @@ def run_load(request: Request, progress: Progress | None = None) -> IngestReport
     with open_load(request, progress) as load:
         load.crawl()
         load.read()
-        return load.commit()
+        report = load.commit()
+        load.export(report)
+        return report
 
 
 @contextmanager
@@ -139,15 +143,18 @@ class Load:
                 from ..warehouse.new_findings import new_findings  # imports DuckDB
 
                 report.new_findings = [Finding(**row) for row in new_findings(base, snapshot, new | updated)]
-        if self.request.export and not self.request.dry_run:
-            from ..warehouse.export import refresh_export  # imports DuckDB
-
-            self._progress("Exporting", 0, None)
-            report.exported = refresh_export(
-                self.request.warehouse, self.request.export, self.request.config.export
-            )
         report.seconds = round(time.time() - self._started, 3)
         return report
+
+    def export(self, report: IngestReport) -> None:
+        request = self.request
+        if request.export and not request.dry_run:
+            self._progress("Exporting", 0, None)
+            try:
+                report.exported = refresh_export(request.warehouse, request.export, request.config.export)
+            except RunlakeError as error:
+                raise ExportFailed(str(error), report) from error
+            report.seconds = round(time.time() - self._started, 3)
 
     def _adopt_rules(self) -> bool:
         """Whether every stored run must be named again."""
@@ -267,7 +274,10 @@ class Load:
             files_read=sum(len(job.changed) for job in self._jobs.values()),
             files_rejected=len(problems["rejected"]),
             rejected=problems["rejected"],
-            warnings=problems["loaded"],
+            warnings=[
+                *(FileProblem(path=name, reason=why) for name, why in plug_in_problems().items()),
+                *problems["loaded"],
+            ],
         )
 
     def _record_ingest(self, report: IngestReport) -> None:

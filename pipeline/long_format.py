@@ -50,7 +50,7 @@ class LongFormat:
 
 def long_format(runs: Sequence[NamedPoints]) -> LongFormat:
     words = _Words(runs)
-    records = Records(*map(np.concatenate, zip(*(_with_elapsed(run) for run in runs), strict=True)))
+    records = Records.joined(map(_with_elapsed, runs))
     record_starts = np.cumsum([0, *(len(run.points.records.step) for run in runs)])
     series = _joined([run.points.series_index for run in runs], words.series_starts)
     record = _joined([run.points.record_index for run in runs], record_starts)
@@ -162,10 +162,11 @@ def _token_counters(curves: list[Curve]) -> dict[int, int]:
 def _tokens_at(steps: Ints, counter_steps: Ints, counter: Floats) -> Floats | float:
     known = (counter >= 0) & (counter < 2.0**62)
     counter_steps, counter = counter_steps[known], counter[known]
-    if not len(counter):
+    # A resumed job counts from zero again. What falls all the time is a count per step, and no axis.
+    resets = counter[1:] < counter[:-1]
+    if not len(counter) or resets.sum() > max(2, len(counter) // 10):
         return np.nan
-    # A resumed job counts from zero again.
-    counter[1:] += np.cumsum(counter[:-1] * (counter[1:] < counter[:-1]))
+    counter[1:] += np.cumsum(counter[:-1] * resets)
     at = np.minimum(np.searchsorted(counter_steps, steps), len(counter) - 1)
     return np.where(counter_steps[at] == steps, counter[at], np.nan)
 

@@ -26,7 +26,7 @@ _MODEL_PARAMS = (
 
 
 def normalize(runs: Sequence[Run], rules: UserRules) -> tuple[dict[str, pa.Table], dict[str, Row]]:
-    """The sharded tables by name, and by run_id each run's row in `runs` together with that in `_histories`."""
+    """The sharded tables by name, and by run_id each run's columns of `runs` and `_histories`."""
     trainers = [run.trainer for run in runs]
     named = [_named(run, trainer, rules) for run, trainer in zip(runs, trainers, strict=True)]
     long = long_format(named)
@@ -57,7 +57,7 @@ def _named(run: Run, trainer: str | None, rules: UserRules) -> NamedPoints:
 
     def overlap(one: int, other: int) -> bool:
         steps = [points.step[(points.series_index == index) & points.standing] for index in (one, other)]
-        return bool(np.isin(*steps).any())
+        return bool(np.isin(steps[0], steps[1]).any())
 
     times = _times(run)
     run.facts.clock_start = min(float(times.min()), run.facts.started_at or np.inf) if len(times) else None
@@ -156,7 +156,7 @@ def _row(run: Run, names: tuple[str, ...], trainer: str | None) -> Row:
 
 
 def _best_metric(run: Run, names: tuple[str, ...]) -> str | None:
-    """The state gives only the value. The arguments name the metric, else it is the one that has that value."""
+    """The state gives only the value. The arguments name the metric, else the value gives it away."""
     facts, points = run.facts, run.points
     if facts.best_value is None and facts.best_step is None:
         return None

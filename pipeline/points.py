@@ -1,7 +1,7 @@
 """Logged numbers in columns, as every stage passes them on."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -63,6 +63,13 @@ class Records(NamedTuple):
                 for axis in (epoch, wall_time, elapsed)
             ),
         )
+
+    @classmethod
+    def joined(cls, parts: Iterable["Records"]) -> "Records":
+        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, positions: Ints) -> "Records":
+        return Records._make(axis[positions] for axis in self)
 
 
 @dataclass(frozen=True)
@@ -146,9 +153,7 @@ class Points:
     def compacted(self) -> "Points":
         """Without the records that no point uses."""
         used, record_index = np.unique(self.record_index, return_inverse=True)
-        return replace(
-            self, records=Records(*(axis[used] for axis in self.records)), record_index=record_index
-        )
+        return replace(self, records=self.records.take(used), record_index=record_index)
 
     def superseding(self, which: Mask, reason: int) -> "Points":
         return replace(self, reason=np.where(which & self.standing, np.uint8(reason), self.reason))
@@ -172,7 +177,7 @@ class Points:
         )
         return Points(
             tuple(position),
-            Records(*map(np.concatenate, zip(self.records, later.records, strict=True))),
+            Records.joined([self.records, later.records]),
             np.concatenate([own, other]),
             np.concatenate([self.record_index, later.record_index + len(self.records.step)]),
             np.concatenate([self.value, later.value]),

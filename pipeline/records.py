@@ -28,7 +28,7 @@ _LARGEST_STEP = 2.0**63
 
 
 def points_from_records(records: Sequence[dict[str, Any]], layout_of: LayoutOf) -> Points:
-    """Nested objects are flattened with `/`. Text and lists become notes. A record's entry is its position."""
+    """Nested objects are flattened with `/`. Text and lists become notes. Entries are positions."""
     axes = {axis: np.full(len(records), np.nan) for axis in ("step", "epoch", "wall_time", "elapsed")}
     position: dict[Series, int] = {}
     series_index, record_index, values = [], [], []
@@ -71,7 +71,7 @@ def points_from_records(records: Sequence[dict[str, Any]], layout_of: LayoutOf) 
     if shares_series:
         order = np.argsort(columns[0] * len(records) + columns[1], kind="stable")
         columns = [column[order] for column in columns]
-    return _placed(tuple(position), axes, *columns, loose_notes)
+    return _placed(tuple(position), axes, columns[0], columns[1], columns[2], loose_notes)
 
 
 def _placed(
@@ -106,19 +106,17 @@ def _number_stepless(
     """A point with no step takes its position in its series, so it needs a record of its own."""
     which = np.flatnonzero(stepless[record_index])
     _, starts, inverse = np.unique(series_index, return_index=True, return_inverse=True)
-    own = Records(*(axis[record_index[which]] for axis in records))._replace(
-        step=which - starts[inverse[which]]
-    )
+    own = records.take(record_index[which])._replace(step=which - starts[inverse[which]])
     records.step[own.entry] = own.step
     record_index = record_index.copy()
     record_index[which] = len(stepless) + np.arange(len(which))
-    return Records(*map(np.concatenate, zip(records, own, strict=True))), record_index
+    return Records.joined([records, own]), record_index
 
 
 def _matrices(
     records: Sequence[dict[str, Any]],
 ) -> Iterator[tuple[tuple[str, ...], list[int], Floats, list[tuple[int, int, Any]]]]:
-    """For each set of keys: the records that have it, their numbers, and the cells that hold something else."""
+    """For each set of keys: the records that have it, their numbers, and the cells that are no numbers."""
     groups: dict[tuple[str, ...], list[int]] = {}
     for index, keys in enumerate(map(tuple, records)):
         groups.setdefault(keys, []).append(index)

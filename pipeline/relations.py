@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
-from os.path import commonprefix
+from itertools import takewhile
 
 import numpy as np
 
@@ -44,14 +44,16 @@ def find_moves(ledger: Ledger, new: Mapping[str, Row], is_gone: Callable[[str, s
             continue
         # Copies that moved together are told apart by how their paths end.
         pairs = [(run_id, other) for run_id in alike for other in holders]
-        pairs.sort(
-            key=lambda pair: -len(commonprefix([gone[pair[0]].run_path[::-1], new[pair[1]]["path"][::-1]]))
-        )
+        pairs.sort(key=lambda pair: -_common_ending(gone[pair[0]].run_path, new[pair[1]]["path"]))
         for run_id, other in pairs:
             if run_id not in moves and other in free:
                 moves[run_id] = other
                 free.remove(other)
     return moves
+
+
+def _common_ending(path: str, other: str) -> int:
+    return sum(takewhile(bool, map(str.__eq__, reversed(path), reversed(other))))
 
 
 def _device(ledger: Ledger, run_id: str) -> str:

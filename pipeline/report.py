@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel
 
+from ..warehouse.errors import RunlakeError
+
 
 class FileProblem(BaseModel):
     path: str
@@ -40,3 +42,11 @@ class IngestReport(BaseModel):
     # Whether the BI export was written anew.
     exported: bool = False
     seconds: float = 0.0
+
+
+class ExportFailed(RunlakeError):
+    """The load was committed, and its report must not be lost: no later one repeats its findings."""
+
+    def __init__(self, message: str, report: IngestReport | None = None) -> None:
+        super().__init__(message)
+        self.report = report

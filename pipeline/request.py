@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..warehouse.config import Config
 from ..warehouse.errors import RunlakeError
+from ..warehouse.export import check_destination
 from ..warehouse.location import PathLike, find_config, warehouse_root
 from .crawl import Root
 from .sources import storage_for
@@ -18,7 +19,7 @@ Paths = PathLike | Iterable[PathLike] | None
 class Request:
     roots: list[Root]
     warehouse: Path
-    config: Config
+    config: Config = field(repr=False)
     # Without a runlake.toml the warehouse keeps the rules that it has.
     has_config_file: bool
     include: list[str]
@@ -26,7 +27,7 @@ class Request:
     jobs: int | None
     dry_run: bool
     restore_forgotten: bool
-    export: str | None
+    export: str | None = field(repr=False)  # a URL may hold credentials
 
     @classmethod
     def of(
@@ -50,11 +51,14 @@ class Request:
             raise RunlakeError("Nothing to load. Name a directory, or list `sources` in runlake.toml.")
         if jobs is not None and jobs < 1:
             raise RunlakeError(f"jobs is {jobs}, and must be at least 1.")
+        root, export = warehouse_root(warehouse, config), os.fspath(export) if export else settings.export.to
+        if export:
+            check_destination(root, export)
         storages = [storage_for(path) for path in paths]
         roots = [Root(*storage.resolve(path), storage) for path, storage in zip(paths, storages, strict=True)]
         return cls(
             roots=list({root.path: root for root in roots}.values()),
-            warehouse=warehouse_root(warehouse, config),
+            warehouse=root,
             config=settings,
             has_config_file=from_file is not None,
             include=[*settings.include, *_globs(include)],
@@ -62,7 +66,7 @@ class Request:
             jobs=jobs,
             dry_run=dry_run,
             restore_forgotten=restore_forgotten,
-            export=os.fspath(export) if export else settings.export.to,
+            export=export,
         )
 
 

@@ -66,7 +66,7 @@ class Run:
     chain: Hashes = field(default_factory=lambda: EMPTY_CHAIN)
     # How many entries of the chain are training entries: all, or none.
     trained: int = 0
-    # Each append-only file whose last records went to this run, with its chain as far as it was read.
+    # Each launch of an append-only log that it holds, as launches.py writes it.
     strands: list[tuple[str, Hashes]] = field(default_factory=list)
     links: dict[str, Link] = field(default_factory=dict)
     forgotten: bool = False

@@ -11,8 +11,8 @@ from .ledger import Ledger
 # Names that say nothing without the folder above them.
 _GENERIC = re.compile(
     r"(?:trainer_|training_|train_|model_|lightning_|tb_|tensorboard_)?"
-    r"(?:outputs?|out|results?|checkpoints?|ckpts?|logs?|runs?|models?|metrics|history|progress|state|saves?)"
-    r"|train\d*|exp\d*|tmp|final|tensorboard|tb|(?:version|seed|fold|run|trial|v)?[-_=]?\d+",
+    r"(?:outputs?|out|results?|checkpoints?|ckpts?|logs?|runs|models?|metrics|history|progress|state|saves?)"
+    r"|train\d*|tmp|final|vis_data|scalars|logging|tensorboard|tb|(?:version|seed|fold)?[-_=]?\d+",
     re.IGNORECASE,
 )
 _LOG_SUFFIX = re.compile(r"(?<=.)\.(?:jsonl?|txt|csv|tsv|log)$", re.IGNORECASE)

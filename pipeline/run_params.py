@@ -44,7 +44,7 @@ def set_params(run: Run, params: Mapping[str, Param], overrule: bool = True) -> 
 
 @lru_cache(maxsize=65536)
 def authority(source: str) -> tuple[bool, int, float]:
-    """A checkpoint's own files win over the root's, which the next run overwrites; a later one's over an earlier's."""
+    """The latest checkpoint's files win, and any checkpoint's over the root's, which a rerun overwrites."""
     name, folder = name_of(source), parent_of(source)
     if name not in PARAM_FILES:
         return False, -1, 0

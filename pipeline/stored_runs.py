@@ -114,9 +114,7 @@ class _PointColumns:
 
         kinds = np.array([*map(_NON_FINITE.get, self._words["non_finite"]), 0.0])
         value = np.where(own["non_finite"] < 0, own["value"], kinds[own["non_finite"]])
-        points = Points.of(
-            series, Records(*(axis[first] for axis in axes)), series_index, record_index, value
-        )
+        points = Points.of(series, axes.take(first), series_index, record_index, value)
         if "reason" in own:
             points.reason[:] = np.array(list(map(REASONS.index, self._words["reason"])))[own["reason"]]
         return points

@@ -1,17 +1,23 @@
+import atexit
 import os
+import shutil
+import tempfile
 
 import pytest
 
 # Before anything imports Prefect or an S3 client.
+_PREFECT_HOME = tempfile.mkdtemp(prefix="prefect-home-")
+atexit.register(shutil.rmtree, _PREFECT_HOME, ignore_errors=True)
+for name in [name for name in os.environ if name.startswith(("RUNLAKE_", "PREFECT_"))]:
+    del os.environ[name]
 os.environ.update(
+    PREFECT_HOME=_PREFECT_HOME,
     DO_NOT_TRACK="1",
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
     PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
     PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS="false",
     AWS_EC2_METADATA_DISABLED="true",
 )
-for name in [name for name in os.environ if name.startswith("RUNLAKE_") or name == "PREFECT_API_URL"]:
-    del os.environ[name]
 
 from lakes import EXAMPLES, SHARED_RUNS, Lake  # noqa: E402
 

@@ -50,3 +50,15 @@ class Lake:
         result = self.cli(*args, "--format", "json")
         assert result.exit_code == 0, result.output
         return json.loads(result.stdout)
+
+
+def stable_rows(lake):
+    """The content of the tables, without ids and load times, which two equal warehouses need not share."""
+    rows = {
+        table: lake.rows(
+            f"select name, t.* exclude (run_id) from {table} t join runs using (run_id) order by all"
+        )
+        for table in ("metrics", "superseded", "annotations", "series", "params", "checkpoints", "run_files")
+    }
+    ids_and_times = "run_id, forked_from, contained_in, first_seen_at, updated_at"
+    return rows | {"runs": lake.rows(f"select * exclude ({ids_and_times}) from runs order by all")}

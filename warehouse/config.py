@@ -4,13 +4,31 @@ import difflib
 import os
 import re
 import tomllib
+from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from .errors import RunlakeError
+from .thresholds import DEFAULT_THRESHOLDS
+
+
+def _refuse_unknown(keys: Iterable[str], known: Collection[str]) -> None:
+    for key in keys:
+        if key not in known:
+            near = difflib.get_close_matches(key, known, n=1)
+            hint = f"Did you mean `{near[0]}`?" if near else f"Known keys: {', '.join(known)}."
+            raise ValueError(f"unknown key `{key}`. {hint}")
 
 
 class Section(BaseModel):
@@ -21,11 +39,7 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, values: Any) -> Any:
-        for key in values if isinstance(values, dict) else ():
-            if key not in cls.model_fields:
-                near = difflib.get_close_matches(key, cls.model_fields, n=1)
-                hint = f"Did you mean `{near[0]}`?" if near else f"Known keys: {', '.join(cls.model_fields)}."
-                raise ValueError(f"unknown key `{key}`. {hint}")
+        _refuse_unknown(values if isinstance(values, dict) else (), cls.model_fields)
         return values
 
 
@@ -40,8 +54,9 @@ class ExportSection(Section):
     format: Literal["parquet", "csv"] = "parquet"
     params: list[str] = []
     metrics: list[str] = []
-    buckets: int = Field(200, ge=1)
+    buckets: int = Field(default=200, ge=1)
     all_points: bool = False
+    where: str | None = None
 
 
 class Config(Section, BaseSettings):
@@ -56,7 +71,7 @@ class Config(Section, BaseSettings):
     path_patterns: list[str] = []
     aliases: dict[str, str] = {}
     better: dict[str, Literal["min", "max", "none"]] = {}
-    checks: dict[str, float] = {}
+    checks: dict[str, Annotated[FiniteFloat, Field(ge=0)]] = {}
     schedule: ScheduleSection = ScheduleSection()
     export: ExportSection = ExportSection()
     lock_wait_seconds: float = Field(600, ge=0)
@@ -95,6 +110,12 @@ class Config(Section, BaseSettings):
             if not name.strip():
                 raise ValueError(f"`{key}` needs a name to stand for")
         return aliases
+
+    @field_validator("checks")
+    @classmethod
+    def _check_thresholds(cls, checks: dict[str, float]) -> dict[str, float]:
+        _refuse_unknown(checks, DEFAULT_THRESHOLDS)
+        return checks
 
     def stored_rules(self) -> dict[str, Any]:
         """What the warehouse remembers, so that a load started without this file gives the same rows."""

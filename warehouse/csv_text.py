@@ -24,7 +24,8 @@ def with_text_cells(relation: "DuckDBPyRelation") -> "DuckDBPyRelation":
         cell = f"#{position}"
         if kind.id in ("varchar", "enum"):
             cell = f"{cell}::varchar"
-            risky = f"regexp_matches({cell}, {quote_text(_FORMULA)}) and not regexp_full_match({cell}, {quote_text(_NUMBER)})"
+            is_number = f"regexp_full_match({cell}, {quote_text(_NUMBER)})"
+            risky = f"regexp_matches({cell}, {quote_text(_FORMULA)}) and not {is_number}"
             cell = f"if({risky}, '''' || {cell}, {cell})"
         selected.append(f"{cell} as {quote_name(as_cell(name))}")
     return relation.project(", ".join(selected))

@@ -2,9 +2,8 @@ import os
 
 import click
 
-from ..load_summary import print_summary, progress_bar, warn_of_problems
+from ..load_summary import print_report, progress_bar
 from ..options import Target, exclude_option, include_option, jobs_option, target_options
-from ..rows import print_json
 from ..terminal import counted
 
 
@@ -44,6 +43,7 @@ def command(
     Only new and changed files are read. Without PATH, loads the sources in runlake.toml.
     """
     from ...pipeline.load import run_load
+    from ...pipeline.report import ExportFailed
     from ...pipeline.request import Request
 
     if not paths and not target.settings.sources:
@@ -61,22 +61,24 @@ def command(
     }
     # A mistake in the arguments is reported before Prefect spends seconds on starting.
     request = Request.of(paths, target.warehouse, **options)
-    if dask or (bool(os.environ.get("PREFECT_API_URL")) if prefect is None else prefect):
-        from ...flows.direct import run_flow
+    try:
+        if dask or (bool(os.environ.get("PREFECT_API_URL")) if prefect is None else prefect):
+            from ...flows.direct import run_flow
 
-        report = run_flow(sources=list(paths), warehouse=target.warehouse, dask=dask, **options)
-    else:
-        with progress_bar() as progress:
-            report = run_load(request, progress)
+            report = run_flow(sources=list(paths), warehouse=target.warehouse, dask=dask, **options)
+        else:
+            with progress_bar() as progress:
+                report = run_load(request, progress)
+    except ExportFailed as error:
+        if error.report:
+            print_report(error.report, as_json)
+        raise
 
-    warn_of_problems(report)
-    if as_json:
-        print_json(report.model_dump())
-    else:
-        print_summary(report)
+    print_report(report, as_json)
     if not report.runs_new + report.runs_updated + report.runs_unchanged + report.runs_forgotten:
+        roots = ", ".join(root.path for root in request.roots)
         raise click.ClickException(
-            f"Found no usable training log in {', '.join(root.path for root in request.roots)}. Check the path; "
+            f"Found no usable training log in {roots}. Check the path; "
             "the `files` table says why each candidate was passed over, and --include overrides that."
         )
     if strict and report.rejected:

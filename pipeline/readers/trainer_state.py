@@ -108,7 +108,8 @@ class StateText:
         history = state.get("log_history") if isinstance(state, dict) else None
         if not isinstance(history, list) or not set(map(type, history)) <= {dict}:
             raise BadFile(
-                "is JSON but no Trainer state: it needs a `log_history` list of objects. Rename it or exclude it."
+                "is JSON but no Trainer state: it needs a `log_history` list of objects. "
+                "Rename it or exclude it."
             )
         return _describe(state, points_from_records(history, _layout))
 

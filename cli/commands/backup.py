@@ -1,0 +1,24 @@
+import os
+from pathlib import Path
+
+import click
+
+from ..options import Target, target_options
+from ..terminal import say
+
+
+@click.command("backup")
+@click.argument("destination", metavar="DEST")
+@target_options
+def command(target: Target, destination: str) -> None:
+    """Copy the warehouse to a new directory, also during a load.
+
+    The copy is a working warehouse. Every file is checked against its checksum on the way.
+    """
+    from ...warehouse.backup import back_up
+
+    if "://" in destination:
+        raise click.UsageError("DEST must be a directory. Back up to one, then upload that.")
+    path = Path(os.path.realpath(os.path.expanduser(destination)))
+    copy = back_up(target.root, path)
+    say(f"Copied snapshot {copy.number} ({sum(file.size for file in copy.files) / 1e6:,.1f} MB) to {path}.")

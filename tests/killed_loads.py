@@ -1,0 +1,52 @@
+"""Runs one load again and again on copies of a warehouse, each time with SIGKILL one file operation later.
+
+Usage: killed_loads.py SOURCE WAREHOUSE FOLDER_FOR_THE_COPIES
+"""
+
+import os
+import shutil
+import signal
+import sys
+from itertools import count
+from pathlib import Path
+
+# Imported once, before the forks. None of them has done any work yet, so forking is safe.
+import duckdb  # noqa: F401
+
+import runlake.pipeline.normalize  # noqa: F401
+from runlake.pipeline import ingest
+from runlake.warehouse import new_findings
+
+STEPS = ("fsync", "link", "rename", "replace", "symlink")
+
+
+def die_at(fatal_step):
+    steps = count()
+
+    def fatal(operation):
+        def step(*arguments, **options):
+            if next(steps) == fatal_step:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return operation(*arguments, **options)
+
+        return step
+
+    for name in STEPS:
+        setattr(os, name, fatal(getattr(os, name)))
+
+
+def main(source, warehouse, copies):
+    new_findings.new_findings = lambda *arguments: []  # they are worked out after the commit
+    for fatal_step in count():
+        copy = shutil.copytree(warehouse, Path(copies) / f"{fatal_step:03}", symlinks=True)
+        if not (child := os.fork()):
+            die_at(fatal_step)
+            ingest(source, copy)
+            os._exit(0)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        if status != -signal.SIGKILL:
+            return status
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
