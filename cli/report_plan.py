@@ -1,0 +1,140 @@
+"""How much of which curves a report has room for."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from ..warehouse.run_filter import among
+from ..warehouse.session import Session
+from .chart import AXIS_LABELS
+
+# What people look at first, in that order. Reward components come after the first few.
+_HEADLINES = (
+    *("train/reward", "train/loss", "eval/reward", "eval/loss", "eval/accuracy"),
+    *("train/kl", "train/entropy", "train/completions/mean_length", "train/grad_norm"),
+    *("train/rewards/accuracies", "train/rewards/margins", "train/reward_std"),
+    *("train/completions/clipped_ratio", "train/learning_rate"),
+)
+_COMPONENT = re.compile(r"train/rewards/.+/mean")
+_AFTER_COMPONENTS = _HEADLINES.index("train/rewards/accuracies")
+# So many keys get finer curves than the rest, and their bands come first.
+_LEADING = 10
+_MOST_KEYS = 1000
+# Packed sizes, measured on noisy curves, which pack worst.
+_BYTES_PER_DIGIT = 0.68
+_BYTES_PER_STEP = 2.0
+_BYTES_PER_CURVE = 60
+
+
+class Key(NamedTuple):
+    key: str
+    # The length of each run's curve, by run_id. A run with only a closing figure has 0.
+    points: dict[str, int]
+
+
+class Detail(NamedTuple):
+    leading_buckets: int
+    other_buckets: int
+    digits: int
+    windows: tuple[int, ...]
+
+    def buckets(self, position: int) -> int:
+        return self.leading_buckets if position < _LEADING else self.other_buckets
+
+    def windows_of(self, key: Key) -> list[int]:
+        """A window is offered only if some curve is a few times as long."""
+        return [window for window in self.windows if window == 1 or 3 * window <= max(key.points.values())]
+
+    @property
+    def band_points(self) -> int:
+        return min(2 * self.leading_buckets, 120)
+
+
+_DETAILS = (
+    Detail(2000, 1000, 6, (1, 5, 20, 100)),
+    Detail(1000, 250, 6, (1, 5, 20, 100)),
+    Detail(500, 100, 5, (1, 5, 20, 100)),
+    Detail(200, 50, 5, (1, 5, 20, 100)),
+    Detail(100, 25, 4, (1, 5, 20, 100)),
+    Detail(60, 25, 4, (1, 20)),
+    Detail(25, 25, 4, (1, 20)),
+)
+
+
+def kept_points(buckets: int) -> int:
+    return 2 * buckets + 2
+
+
+def keys_by_importance(session: Session, run_ids: Collection[str], first: Sequence[str]) -> list[Key]:
+    rows = session.rows(
+        "select key, list(run_id), list(if(from_summary, 0, points)) from _figures "
+        f"where {among(run_ids)} and (split != 'summary' or list_contains($first::varchar[], key)) group by key",
+        {"first": list(first)},
+    ).rows
+
+    def importance(key: Key) -> tuple[float, bool, float, int, str]:
+        curves = sum(points > 0 for points in key.points.values())
+        if key.key in _HEADLINES:
+            place = _HEADLINES.index(key.key)
+        else:
+            place = _AFTER_COMPONENTS - 0.5 if _COMPONENT.fullmatch(key.key) else len(_HEADLINES)
+        asked = first.index(key.key) if key.key in first else len(first)
+        return asked, curves == 0, place, -curves, key.key
+
+    keys = [Key(key, dict(zip(ids, points, strict=True))) for key, ids, points in rows]
+    keys.sort(key=importance)
+    # A few RL runs among many others should not decide what the page opens on.
+    if not first and (common := [key for key in keys[:2] if 2 * len(key.points) >= len(run_ids)]):
+        keys.sort(key=lambda key: key is not common[0])
+    return keys
+
+
+def plan_curves(keys: Sequence[Key], room: float) -> tuple[Detail, list[Key]]:
+    """The finest detail at which all keys fit; else the coarsest, and the keys that fit, at least one."""
+    keys = keys[:_MOST_KEYS]
+    for detail in _DETAILS:
+        if sum(_curve_bytes(key, detail, position) for position, key in enumerate(keys)) <= room:
+            return detail, list(keys)
+    detail, fitting = _DETAILS[-1], []
+    for key in keys:
+        size = _curve_bytes(key, detail, len(fitting))
+        if size <= room or not fitting:
+            fitting.append(key)
+            room -= size
+    return detail, fitting
+
+
+def plan_bands(
+    keys: Sequence[Key], axes: Sequence[str], detail: Detail, group_of: Mapping[str, str], room: float
+) -> tuple[dict[str, list[Key]], bool]:
+    """The keys that get bands on each axis, and whether that is all of them."""
+    wanted = [
+        (position >= _LEADING, list(AXIS_LABELS).index(axis), position, axis, key)
+        for position, key in enumerate(keys)
+        for axis in axes
+    ]
+    planned: dict[str, list[Key]] = {}
+    complete = True
+    for *_, axis, key in sorted(wanted):
+        longest: dict[str, int] = {}
+        for run_id in key.points.keys() & group_of.keys():
+            longest[group_of[run_id]] = max(longest.get(group_of[run_id], 0), key.points[run_id])
+        # Off the step axis, runs share few places, so the grid is a full one.
+        points = sum(
+            min(length, detail.band_points) if axis == "step" else detail.band_points
+            for length in longest.values()
+            if length
+        )
+        size = points * len(detail.windows_of(key)) * 3 * detail.digits * _BYTES_PER_DIGIT
+        if size > room:
+            complete = False
+        elif points:
+            planned.setdefault(axis, []).append(key)
+            room -= size
+    return planned, complete
+
+
+def _curve_bytes(key: Key, detail: Detail, position: int) -> float:
+    most = kept_points(detail.buckets(position))
+    per_point = _BYTES_PER_STEP + len(detail.windows_of(key)) * detail.digits * _BYTES_PER_DIGIT
+    return sum(_BYTES_PER_CURVE + min(points, most) * per_point for points in key.points.values())
