@@ -161,8 +161,9 @@ def _logged_metrics(
 ) -> list[Metric]:
     main = "_is_main_metric(metric, better)" + (" and better is not null" if directed_only else "")
     rows = session.rows(
-        f"select distinct key, split, dataset, metric from _figures where {among(runs)} and split != 'summary' "
-        f"and ({'true' if everything else main}) order by _metric_order(split, metric), key"
+        f"select distinct key, split, dataset, metric from _figures where {among(runs)} "
+        f"and split != 'summary' and ({'true' if everything else main}) "
+        "order by _metric_order(split, metric), key"
     ).rows
     if not rows and not everything:
         return _logged_metrics(session, runs, everything=True)
@@ -186,8 +187,8 @@ def _group_settings(session: "Session", members: Mapping[str, list[str]], everyt
     columns = []
     for (kind, item), values in cells.items():
         seen = [set(map(values.get, own)) for own in members.values()]
-        # What varies within every group, as a seed does, does not set them apart.
-        if any(len(own) == 1 for own in seen) and kind != "run":
+        # What varies within a group, as a seed does, is not what sets the groups apart.
+        if everything or (all(len(own) == 1 for own in seen) and kind != "run"):
             texts = [clipped(own.pop(), _VALUE_WIDTH) if len(own) == 1 else "(varies)" for own in seen]
             columns.append([item, *texts])
     header, *rows = map(list, zip(["group", *members], *columns, strict=True))

@@ -40,15 +40,14 @@ def _shorten_names(columns: Sequence[str], rows: list[list[Any]]) -> None:
     widths = [max(len(shown(cell)) for cell in cells) for cells in zip(columns, *rows, strict=True)]
     others = sum(widths) - widths[index] + 3 * (len(widths) - 1)
     width = max(shutil.get_terminal_size().columns - others, _NARROWEST_NAME)
-    short = [
-        name if len(name) <= width else f"{name[: width // 2]}*{name[-((width - 1) // 2) :]}"
-        for name in (row[index] for row in rows)
-    ]
-    uses = Counter(short)
-    changed = [
-        (row, name) for row, name in zip(rows, short, strict=True) if uses[name] == 1 and name != row[index]
-    ]
-    for row, name in changed:
-        row[index] = name
-    if changed:
+    long = [row for row in rows if len(row[index]) > width]
+    left = long
+    # The cut moves until it spares what tells a name from the others.
+    for head in (width // 2, width - 1, 0, width * 3 // 4, width // 4):
+        short = [f"{row[index][:head]}*{row[index][len(row[index]) - (width - 1 - head) :]}" for row in left]
+        uses = Counter(short)
+        for row, name in zip(left, short, strict=True):
+            row[index] = name if uses[name] == 1 else row[index]
+        left = [row for row in left if len(row[index]) > width]
+    if len(left) < len(long):
         note("Long names are shortened with *. In quotes, they still work as RUN.")

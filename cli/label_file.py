@@ -47,9 +47,7 @@ def read_labels(path: str, names: Mapping[str, str]) -> TagChanges:
         (value for value in changes.values() if re.fullmatch(r"-?\d+,\d+([eE][-+]?\d+)?", value or "")), None
     )
     if decimal and delimiter != ",":
-        warn(
-            f"{path} has values such as {decimal}, which stay text. If they are numbers, write them with a point."
-        )
+        warn(f"{path} has values such as {decimal}, which stay text. Numbers need a decimal point.")
     return changes
 
 

@@ -3,7 +3,7 @@
 Nothing here prints, so all of it can run inside `Target.read`.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import click
@@ -170,10 +170,10 @@ def listed(names: Sequence[str], most: int = _MOST_LISTED) -> str:
     return ", ".join(names[:most]) + more
 
 
-def left_out_note(session: "Session", runs: Mapping[str, str]) -> list[str]:
+def left_out_note(session: "Session", run_ids: Collection[str]) -> list[str]:
     """Says which of these runs no ranking or group counts, if any."""
     rows = session.rows(
-        f"select name from runs anti join _counted_runs using (run_id) where {among(runs)} order by name"
+        f"select name from runs anti join _counted_runs using (run_id) where {among(run_ids)} order by name"
     ).rows
     names = listed([name for (name,) in rows], 3)
     return [f"Left out, as tagged excluded=true or contained in another run: {names}."] if rows else []

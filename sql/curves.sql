@@ -2,10 +2,15 @@
 -- Grain: one row per run, key and step.
 -- Columns:
 -- key: Split, dataset and metric, such as train/reward or eval/g0/reward. The default dataset is left out.
+with logged as (
+    -- Joined, and not computed for each point, so that a filter on key skips the points of other metrics.
+    select distinct split, dataset, metric from series
+)
+
 select
     metrics.run_id,
     runs.name,
-    metrics.split || if(metrics.dataset = 'default', '', '/' || metrics.dataset) || '/' || metrics.metric as key,
+    _curve_key(logged.split, logged.dataset, logged.metric) as key,
     metrics.split,
     metrics.dataset,
     metrics.metric,
@@ -17,4 +22,6 @@ select
     metrics.wall_time,
     metrics.elapsed_seconds
 from metrics
+inner join logged
+    on metrics.metric = logged.metric and metrics.split = logged.split and metrics.dataset = logged.dataset
 inner join runs on metrics.run_id = runs.run_id

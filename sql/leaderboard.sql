@@ -19,7 +19,7 @@ select
     figures.better,
     case
         when figures.better is not null and figures.tail_mean is not null then rank() over (
-            partition by figures.metric, figures.split, figures.dataset, figures.variant, figures.better
+            partition by figures.key, figures.metric, figures.split, figures.dataset, figures.variant, figures.better
             order by if(figures.better = 'max', -figures.tail_mean, figures.tail_mean) nulls last
         )
     end as rank,

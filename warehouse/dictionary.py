@@ -25,8 +25,7 @@ class Relation(NamedTuple):
 
 
 def relations_of(session: Session) -> list[Relation]:
-    if isinstance(session, Session):
-        session.check_user_views()
+    session.check_user_views()
     return described(session.table_names, session.definitions)
 
 
@@ -68,4 +67,4 @@ def describe_column(relation: Relation, column: str) -> str:
 
 _INHERITED = {
     column.name: column.description for table in (TABLES["metrics"], SERIES, RUNS) for column in table.columns
-}
+} | {"key": "Split, dataset and metric, such as train/reward or eval/g0/reward."}

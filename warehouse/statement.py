@@ -29,7 +29,7 @@ READ_ONLY_ADVICE = "runlake runs only queries that read. To save a result, use `
 
 def as_subquery(sql: str) -> str:
     data = sql.encode()
-    starts = [start for start, _ in duckdb.tokenize(sql)]
+    starts = [start for start, kind in duckdb.tokenize(sql) if kind != duckdb.token_type.comment]
     tokens = [(start, re.match(rb"\w+|.?", data[start : start + 20], re.DOTALL)) for start in starts]
     words = [
         (start, match[0].decode(errors="replace").lower()) for start, match in tokens if match and match[0]

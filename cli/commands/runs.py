@@ -57,9 +57,9 @@ def command(
         columns = list(dict.fromkeys(["name", *added, *_AT_A_GLANCE]))
         rows = [[{"steps": run["steps_done"], **run}[column] for column in columns] for run in found]
         print_figures(columns, rows, output_format)
-        if closing := [run["name"] for run in found if run["from_summary"]]:
+        if closing := sum(bool(run["from_summary"]) for run in found):
             note(
-                f"A closing figure stands in for a missing curve in {counted(len(closing), 'run')}: see run_summary.from_summary."
+                f"Closing figures stand in for curves in {counted(closing, 'run')}. --format csv says which."
             )
     else:
         print_figures(*summary, output_format)

@@ -119,6 +119,7 @@ def command(
         added = param_columns(session, params)
         ranked = _ranked(session, curve, chosen, ranking, added)
         notes = _left_out(session, curve, chosen, ranked, ranking)
+        notes += _namesakes(session, curve, chosen) if metric == curve.metric else []
         if not ranked:
             raise RunlakeError("\n".join([f"No run is left to rank by {curve.key}.", *notes]))
         warnings = comparison_warnings(session, [curve], [run["run_id"] for run in ranked])
@@ -161,7 +162,10 @@ def _ranked(
                 case {better} when 'max' then -{figure} when 'min' then {figure} end as _score
             {source}
         )
-        select * replace (if(_score is null, null, rank() over (partition by variant, better order by _score)) as rank),
+        select
+            * replace (
+                if(_score is null, null, rank() over (partition by variant, better order by _score)) as rank
+            ),
             row_number() over (partition by variant, better order by _score, name) as _place,
             min(_score) over (partition by variant, better) as _lead
         from scored
@@ -184,13 +188,24 @@ def _left_out(
     ranking: _Ranking,
 ) -> list[str]:
     logging = session.rows(
-        f"select run_id, name from leaderboard where {curve.condition} and {among(runs)} order by name"
+        "select run_id, name, run_id in (select run_id from _counted_runs) from _figure_candidates "
+        f"join runs using (run_id) where {curve.condition} and {among(runs)} group by all order by name"
     ).rows
     present = {run["run_id"] for run in ranked}
-    short = [name for run_id, name in logging if run_id not in present]
+    short = [name for run_id, name, counts in logging if counts and run_id not in present]
     cause = "that step" if ranking.axis == "step" else "that many tokens, or logs none"
     notes = [f"Left out, as the curve does not span {cause}: {listed(short, 3)}."] if short else []
-    return notes + left_out_note(session, runs)
+    return notes + left_out_note(session, [run_id for run_id, _, counts in logging if not counts])
+
+
+def _namesakes(session: "Session", curve: Metric, runs: Mapping[str, str]) -> list[str]:
+    others = session.rows(
+        "select key, count(*) from leaderboard "
+        f"where metric = {quote_text(curve.metric)} and key != {quote_text(curve.key)} and {among(runs)} "
+        "group by key order by key"
+    ).rows
+    keys = [f"{key} ({counted(number, 'run')})" for key, number in others]
+    return [f"Also logged: {listed(keys, 3)}."] if keys else []
 
 
 def _heading(ranked: list[dict[str, Any]], ranking: _Ranking) -> str:
@@ -216,7 +231,7 @@ def _print(ranked: list[dict[str, Any]], added: list[str], ranking: _Ranking, ou
         # In a noisy curve the best single value is luck, so it is shown only when asked for.
         columns = [ranking.figure, *added, *(c for c in _AT_A_GLANCE if c in columns and c != "best_value")]
         if len({run["variant"] for run in ranked}) > 1:
-            ranked = [run | {"variant": clipped(run["variant"], 18)} for run in ranked]
-            columns.insert(1, "variant")
+            ranked = [run | {"variant": clipped(run["variant"], 16)} for run in ranked]
+            columns = [columns[0], "variant", *(c for c in columns[1:] if c != "last_value")]
     columns = list(dict.fromkeys(["rank", "name", *columns]))
     print_figures(columns, [[run[column] for column in columns] for run in ranked], output_format)

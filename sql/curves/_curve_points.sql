@@ -15,7 +15,7 @@ with chosen as (
     inner join runs on series.run_id = runs.run_id
     where
         _curve_key(series.split, series.dataset, series.metric) in (select unnest(keys))
-        and (run_ids is null or series.run_id in (select unnest(run_ids::varchar[])))
+        and series.run_id in (select named.run_id from _named_runs(run_ids) as named)
 )
 
 select

@@ -24,7 +24,7 @@ with contenders as materialized (
     inner join _counted_runs as counted on series.run_id = counted.run_id
     where
         _curve_key(series.split, series.dataset, series.metric) = _key_of(curve)
-        and (run_ids is null or series.run_id in (select unnest(run_ids::varchar[])))
+        and series.run_id in (select named.run_id from _named_runs(run_ids) as named)
 ),
 
 full_windows as (

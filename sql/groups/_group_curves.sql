@@ -3,7 +3,7 @@
 create macro _group_curves(keys, axis, points, smoothing, groups) as table
 with band_members as materialized (
     select grouped.run_id, grouped.group_name
-    from query_table(groups) as grouped
+    from (select * from query_table(groups)) as grouped
     inner join _counted_runs as counted on grouped.run_id = counted.run_id
 )
 

@@ -27,4 +27,4 @@ select
     counts.runs_recording
 from chosen
 inner join counts on chosen.param = counts.param
-where counts.distinct_values > 1 or (counts.runs_setting > 0 and counts.runs_recording < len(run_ids))
+where counts.distinct_values > 1 or (counts.runs_setting > 0 and counts.runs_recording < (select len(run_ids)))

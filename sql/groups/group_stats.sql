@@ -30,7 +30,7 @@ with finals as (
         end as value
     from _figures as figures
     inner join _counted_runs as counted on figures.run_id = counted.run_id
-    inner join query_table(groups) as grouped on figures.run_id = grouped.run_id
+    inner join (select * from query_table(groups)) as grouped on figures.run_id = grouped.run_id
 )
 
 select

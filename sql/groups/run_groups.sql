@@ -23,7 +23,9 @@ described as (
         counted.name,
         recipes.seed,
         coalesce(recipes.is_known, false) as is_known,
-        [recipes.settings::varchar, counted.trainer, counted.model, counted.step_unit, rewards.variant] as recipe
+        dense_rank() over (
+            order by recipes.settings, counted.trainer, counted.model, counted.step_unit, rewards.variant
+        ) as recipe
     from _counted_runs as counted
     left join recipes on counted.run_id = recipes.run_id
     left join series as rewards

@@ -1,14 +1,12 @@
--- Every series, and each closing figure again under the split and metric that its name gives.
+-- Every series, with a closing figure such as eval_loss under the split and metric that its name gives.
 -- Grain: one row per run, split, dataset, metric and from_summary.
-select *, false as from_summary
-from series
-union all
--- A branch of its own, so that a filter on metric still reaches the Parquet scan of the other.
-select
-    * replace (
-        split_part(metric, '_', 1) as split,
-        substr(metric, strpos(metric, '_') + 1) as metric
-    ),
-    true as from_summary
-from series
-where split = 'summary' and regexp_matches(metric, '^(train|eval|test)_.')
+with marked as (
+    select *, if(split = 'summary', regexp_matches(metric, '^(train|eval|test)_.'), false) as from_summary
+    from series
+)
+
+select * replace (
+    if(from_summary, split_part(metric, '_', 1), split) as split,
+    if(from_summary, substr(metric, strpos(metric, '_') + 1), metric) as metric
+)
+from marked

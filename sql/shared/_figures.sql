@@ -8,4 +8,5 @@ select
     if(std_value is null, null, tail_mean - head_mean) as gain,
     sqrt((head_std * head_std + tail_std * tail_std) / window_points) as gain_se
 from _figure_candidates
-qualify from_summary = min(from_summary) over (partition by metric, split, dataset, run_id)
+-- A filter is applied before a window only if its column is in the partition, so key is there too.
+qualify rank() over (partition by run_id, key, metric, split, dataset order by from_summary) = 1
