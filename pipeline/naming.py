@@ -103,6 +103,8 @@ def _trainer_name(series: Series) -> str:
 
 def _keyed_name(series: Series) -> str:
     split, _, name = key_parts(series.raw_key)
+    if series.source_format == "csv" and series.raw_key.isupper() and not series.raw_key.isalnum():
+        name = name.lower()  # a spreadsheet's header in capitals, and no abbreviation such as FID
     if series.split == "summary":
         # The Trainer's callbacks put `train/` before keys that have their split already.
         return name if split is None or name.startswith(("train_", "total_flos")) else f"{split}_{name}"
@@ -196,7 +198,7 @@ def _renamed(
 
 
 def _kept_apart(series: tuple[Series, ...], bare: list[str], names: list[str]) -> list[str]:
-    """`loss` and `train_loss` in one log are two curves, often by step and by epoch. The plainer has the name."""
+    """`loss` and `train_loss` in one log are two curves, often on two axes. The shorter has the name."""
     holders: dict[tuple[str, ...], str] = {}
     apart = list(names)
     for index in sorted(range(len(series)), key=lambda i: (len(series[i].raw_key), series[i].raw_key)):

@@ -74,7 +74,8 @@ def _reward_std(
     batch_std = training_values(f"rewards/{functions[0]}/std")
     if not len(batch_std):
         return "within_prompt"  # a function's own std is logged from TRL 0.17, long before the change
-    # With one function, the batch std would equal its std. Equality shows nothing: one prompt a batch gives it too.
+    # With one function, the batch std would equal its std.
+    # Equality shows nothing: one prompt a batch gives it too.
     reward_std, reward, mean = map(training_values, ("reward_std", "reward", f"rewards/{functions[0]}/mean"))
     unweighted = len(functions) == 1 and _close(reward, mean)
     return (

@@ -1,9 +1,8 @@
 """One module per log format, and what another package needs to add one."""
 
 from ...warehouse.errors import BadFile
-from ..points import Series
-from ..records import points_from_records
 from ..sources import SourceFile
 from .base import Log, NoLog, Reader
+from .keys import points_of
 
-__all__ = ["BadFile", "Log", "NoLog", "Reader", "Series", "SourceFile", "points_from_records"]
+__all__ = ["BadFile", "Log", "NoLog", "Reader", "SourceFile", "points_of"]

@@ -37,8 +37,10 @@ def wall_times(values: Sequence[Any]) -> Floats:
 
 def _iso_seconds(text: str) -> float | str:
     try:
-        time = datetime.fromisoformat(text.strip())
-        return time.replace(tzinfo=time.tzinfo or UTC).timestamp() if "-" in text else text
+        spelled = text.strip().replace("/", "-")
+        time = datetime.fromisoformat(spelled)
+        # Digits alone are a count of seconds, though they may read as a date.
+        return time.replace(tzinfo=time.tzinfo or UTC).timestamp() if "-" in spelled else text
     except ValueError:
         return text
 
@@ -57,7 +59,7 @@ def _duration(text: str) -> float | str:
 
 
 def carried_forward(steps: Floats, known: Mask) -> Floats:
-    """A record whose step is not known takes that of the last one before it whose step is. The first keep theirs."""
+    """Each record takes the last known step. Those before the first known one keep their own."""
     last = np.maximum.accumulate(np.where(known, np.arange(len(steps)), -1))
     return np.where(last >= 0, steps[last], steps)
 

@@ -64,7 +64,7 @@ class Reader:
         return ()
 
     def recognises(self, file: SourceFile, head: bytes, requested: bool) -> bool:
-        """Judges a file with one of the `suffixes` by its first bytes. `requested`: named or included by the user."""
+        """Judges a file with one of the `suffixes`, or one that the user `requested`, by its first bytes."""
         return False
 
     def read(self, file: SourceFile) -> Iterable[Log]:

@@ -15,7 +15,7 @@ from .base import Log, NoLog, Reader
 from .csv_rows import Rows, split_rows
 from .dialects import Dialect, dialect_of, plain
 from .json_text import head_text
-from .text_log import Placement, damage_report, is_log, logs_of, place, series_for
+from .text_log import SAMPLE, Placement, damage_report, is_log, logs_of, place, series_for
 
 FORMAT = "csv"
 
@@ -30,8 +30,7 @@ _LONG_HEAD_BYTES = 1024**2
 class CsvReader(Reader):
     format = FORMAT
     rank = 20
-    # Keras's own examples call the file training.log, but so is every console log.
-    suffixes = (".csv", ".tsv")
+    suffixes = (".csv", ".tsv", ".txt")
 
     def claim(self, folder: Folder) -> dict[str, str]:
         return {name: folder.path for name in folder.files if name in _NAMES and _NAMES[name](folder)}
@@ -39,14 +38,17 @@ class CsvReader(Reader):
     def recognises(self, file: SourceFile, head: bytes, requested: bool) -> bool:
         text, is_whole = head_text(head), file.size <= len(head)
         if not text.strip():
-            return is_whole and file.name.lower().endswith(self.suffixes)
+            return is_whole and file.name.lower().endswith(".csv")
         if text.count("\n") < 2 and not is_whole:
             with file.open() as opened:
                 text = head_text(opened.read(_LONG_HEAD_BYTES))
         rows = None if text.lstrip().startswith(("{", "[")) else split_rows(text)
         if rows is None or requested:
             return rows is not None
-        return dialect_of(rows.header, FORMAT, file.name).name is not None
+        dialect = dialect_of(rows.header, FORMAT, file.name)
+        if dialect.logs_every_epoch and len(rows.rows) > 1:
+            return is_log(_Texts(rows), dialect, requested)
+        return dialect.name is not None
 
     def read(self, file: SourceFile) -> Iterable[Log]:
         data = file.read()
@@ -72,6 +74,21 @@ class CsvReader(Reader):
             sorted({*rows.damaged, *damaged}), "cut, too long, or text in place of a number"
         )
         return logs_of(points, table, placed, dialect, file, Log(points, warning=report))
+
+
+class _Texts:
+    """The cells as they are written, which is enough to judge a file by."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.keys: Sequence[str] = rows.header
+        self._rows = rows.rows[:SAMPLE]
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def column(self, key: str) -> Sequence[Any]:
+        index = self.keys.index(key)
+        return [row[index].strip().replace(",", ".") or None for row in self._rows]
 
 
 class _Columns:
@@ -122,7 +139,7 @@ class _Columns:
         return points, [self._rows.lines[entry] for entry in np.flatnonzero(damaged).tolist()]
 
     def _series(self, placed: Placement, dialect: Dialect) -> tuple[list[Series], Any]:
-        """The series, and for each cell the position of its own, or -1. Rows with the same cells filled are alike."""
+        """The series, and for each cell the position of its own, or -1. Rows are judged once for each shape."""
         named = [bool(key) and not re.fullmatch(r"unnamed:_\d+", plain(key)) for key in self.keys]
         filled = (self._cells.is_number | self._cells.is_text).T & named
         shapes = np.ascontiguousarray(np.packbits(filled, axis=1))

@@ -73,6 +73,6 @@ def _refuse_ambiguous(ambiguous: Any, table: Rows) -> None:
     for position in np.flatnonzero(ambiguous.to_numpy(zero_copy_only=False))[:1].tolist():
         row, column = divmod(position, len(table.header))
         raise BadFile(
-            f"has {table.rows[row][column].strip()} in line {table.lines[row]}, where the comma may mark decimals "
-            "or thousands. Save it with decimal points and no thousands separators."
+            f"has {table.rows[row][column].strip()} in line {table.lines[row]}, where the comma may mark "
+            "decimals or thousands. Save it with decimal points and no thousands separators."
         )

@@ -29,7 +29,7 @@ def split_rows(text: str) -> Rows | None:
     """None if there is no header with a step or epoch column."""
     source = io.StringIO(text, newline="")
     for number, line in zip(range(1, _MOST_LINES_ABOVE + 2), source, strict=False):
-        for delimiter in _DELIMITERS:
+        for delimiter in filter(line.__contains__, _DELIMITERS):
             cells = _cells(line, delimiter)
             if _is_header(cells):
                 found = Rows(_names(cells), delimiter)
@@ -78,7 +78,7 @@ def _fill(found: Rows, lines: list[str], first: int) -> None:
             found.rows.append(row)
             found.lines.append(number)
             continue
-        if not "".join(row).strip("\x1a \t") or row[0].startswith("#"):
+        if not "".join(row).strip("\x1a \t") or row[0].startswith(("# ", "```")):
             continue
         if _is_header(row):  # a later launch's, whose columns may differ
             names = _names(row)

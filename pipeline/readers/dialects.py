@@ -49,6 +49,8 @@ class Dialect:
     unlogged_is_null: bool = False
     steps_restart_each_epoch: bool = False
     one_record_per_step: bool = False
+    # With columns as common as `epoch` and `loss`, only this tells its log from a table of results.
+    logs_every_epoch: bool = False
 
     def drops(self, key: str) -> bool:
         return self.drop is not None and re.fullmatch(self.drop, plain(key)) is not None
@@ -62,7 +64,7 @@ def _dialects() -> tuple[list[Dialect], Dialect]:
 
 
 def dialect_of(keys: Iterable[str], source_format: str, file_name: str) -> Dialect:
-    return _dialect_of(frozenset(map(plain, keys)), source_format, file_name)
+    return _dialect_of(frozenset(map(plain, keys)), source_format, file_name.lower())
 
 
 @lru_cache(maxsize=256)

@@ -188,7 +188,7 @@ class _Records:
         return list(map(training.isdisjoint, self.records))
 
     def take_settings(self, placed: Placement) -> Record:
-        """Takes the parameters out: a launch's opening record, which has no step, and keys such as `config`."""
+        """Takes the parameters out: an opening record with no step, and keys such as `config`."""
         settings: Record = {}
         openings: set[tuple[str, ...]] = set()
         first_step = int(placed.stepless.argmin())

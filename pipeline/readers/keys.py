@@ -1,16 +1,39 @@
 """The split and dataset of a key, in formats where the key itself tells them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from ..naming import key_parts
-from ..points import DEFAULT_DATASET, Series
+from ..points import DEFAULT_DATASET, Points, Series
+from ..records import Axis, Layout, points_from_records
 
 # The Trainer's closing entry, as it is and as the TensorBoard and W&B callbacks write it.
 _CLOSING = re.compile(
     r"(train/)?(train_(loss|runtime|samples_per_second|steps_per_second)|total_flos"
     r"|(before_init|init|train)_mem_[cg]pu(_\w+_delta)?)"
 )
+
+_AXES: dict[str, Axis] = {
+    "step": "step",
+    "epoch": "epoch",
+    "wall_time": "wall_time",
+    "elapsed_seconds": "elapsed",
+}
+
+
+def points_of(records: Iterable[Mapping[str, Any]], source_format: str) -> Points:
+    """The points of records such as `{"step": 10, "loss": 0.5, "val_loss": 0.6}`, in the order logged.
+
+    `step`, `epoch`, `wall_time` (seconds since 1970) and `elapsed_seconds` place a record. Any other key is a
+    metric, in the split that it names, else in `train`. Text and lists become annotations.
+    """
+
+    def layout(keys: tuple[str, ...], count: int) -> Layout:
+        series = series_of_keys(keys, source_format)
+        return [_AXES.get(key, one) for key, one in zip(keys, series, strict=True)]
+
+    return points_from_records(list(map(dict, records)), layout)
 
 
 def series_of(raw_key: str, source_format: str, split: str = "train") -> Series:

@@ -1,18 +1,43 @@
-"""The readers that a load uses."""
+"""The readers that a load uses: those of this package, and those that other packages add."""
 
 import importlib
 import pkgutil
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 
-from .base import Reader
+from ..params import flatten_params
+from ..points import Points
+from ..sources import Folder, SourceFile
+from .base import Log, Reader
+
+ENTRY_POINT_GROUP = "runlake.readers"
+
+_problems: dict[str, str] = {}
 
 
 @cache
 def all_readers() -> dict[str, Reader]:
     """By format, best rank first. Where two claim a file, the first has it."""
-    readers = _built_in()
-    return {reader.format: reader for reader in sorted(readers, key=lambda reader: reader.rank)}
+    readers = {reader.format: reader for reader in _built_in()}
+    _problems.clear()
+    for entry_point in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda found: found.name):
+        try:
+            reader = _PlugIn(entry_point)
+            if reader.format in (*readers, "results"):
+                raise ValueError(f"another reader has the format `{reader.format}`")
+            readers[reader.format] = reader
+        except (Exception, SystemExit) as error:
+            _note_problem(entry_point, "is skipped", error)
+    return dict(sorted(readers.items(), key=lambda item: item[1].rank))
+
+
+def plug_in_problems() -> dict[str, str]:
+    """Each plug-in that has failed in this process, with the cause and the fix."""
+    all_readers()
+    return dict(_problems)
 
 
 def rank_of(source_format: str) -> int:
@@ -25,3 +50,58 @@ def _built_in() -> list[Reader]:
     names = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])]
     modules = [importlib.import_module(f".{name}", __package__) for name in names]
     return [reader for module in modules for reader in getattr(module, "READERS", ())]
+
+
+def _note_problem(entry_point: EntryPoint, effect: str, error: BaseException) -> None:
+    package = entry_point.dist.name if entry_point.dist else "its package"
+    _problems[f"The reader plug-in `{entry_point.name}`"] = (
+        f"{effect} ({type(error).__name__}: {error}). Update or uninstall {package}."
+    )
+
+
+class _PlugIn(Reader):
+    """Another package's reader. It is shown every folder, so its faults must not end the crawl."""
+
+    def __init__(self, entry_point: EntryPoint) -> None:
+        loaded = entry_point.load()
+        reader = loaded() if isinstance(loaded, type) else loaded
+        if not isinstance(reader, Reader):
+            raise TypeError(f"{entry_point.value} is no runlake Reader")
+        if not isinstance(getattr(reader, "format", None), str) or not reader.format:
+            raise TypeError(f"{entry_point.value} has no `format`")
+        if isinstance(reader.patterns, str) or isinstance(reader.suffixes, str):
+            raise TypeError("`patterns` and `suffixes` must be tuples")
+        self._entry_point, self._reader = entry_point, reader
+        # Rank 0 is the Trainer state's, which the rules of identity count on.
+        self.format, self.rank = reader.format, max(int(reader.rank), 1)
+        self.suffixes = tuple(suffix.lower() for suffix in reader.suffixes)
+
+    def claim(self, folder: Folder) -> dict[str, str]:
+        try:
+            return dict(self._reader.claim(folder))
+        except Exception as error:
+            _note_problem(self._entry_point, f"failed on {folder.path}", error)
+            return {}
+
+    def skip(self, folder: Folder) -> Iterable[str]:
+        try:
+            return list(self._reader.skip(folder))
+        except Exception as error:
+            _note_problem(self._entry_point, f"failed on {folder.path}", error)
+            return ()
+
+    def recognises(self, file: SourceFile, head: bytes, requested: bool) -> bool:
+        try:
+            return self._reader.recognises(file, head, requested)
+        except OSError:
+            raise
+        except Exception as error:
+            _note_problem(self._entry_point, f"failed on {file.path}", error)
+            return False
+
+    def read(self, file: SourceFile) -> Iterable[Log]:
+        logs = list(self._reader.read(file))
+        if not all(isinstance(log, Log) and isinstance(log.points, Points) for log in logs):
+            raise TypeError(f"the plug-in `{self._entry_point.name}` must yield Log(points_of(...))")
+        # Built-in readers redact what they declare. A plug-in is not relied on to.
+        return [replace(log, params=flatten_params(log.params)) for log in logs]

@@ -1,4 +1,4 @@
-"""What JSON lines and CSV logs share: where each record lies, which series it feeds, and whether it is a log."""
+"""What JSON lines and CSV logs share: where a record lies, which series it feeds, and what is a log."""
 
 import re
 from collections import Counter
@@ -11,7 +11,8 @@ import numpy as np
 
 from ..naming import split_words
 from ..params import redact_text
-from ..points import DEFAULT_DATASET, Floats, Mask, Points, Records, Series
+from ..points import Floats, Mask, Points, Records, Series
+from ..records import as_number
 from ..sources import SourceFile
 from . import axes
 from .base import Log
@@ -26,6 +27,8 @@ SAMPLE = 50
 _LARGEST_STEP = 2.0**53
 _NAME_KEYS = ("metric", "metric_name", "tag", "key", "name")
 _RUN_KEYS = ("run_id", "run_name", "run", "experiment", "model", "model_name")
+# As in {"event": "val_epoch_end"}.
+_OCCASION = re.compile(r"(?:[_/-](?:step|batch|iter|epoch|metrics|log|end))+$")
 _CONTENT = re.compile(
     r"(?:.*_)?(?:prompt|completion|conversation|response|question|answer|instruction|input|output|generation"
     r"|prediction|observation|action|solution|content|text|role|thought)s?|messages|chosen|rejected"
@@ -52,6 +55,7 @@ class Label(NamedTuple):
     split: str | None = None
     # In a log with one number a record, the name of that number.
     metric: str | None = None
+    dataset: str | None = None
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,9 @@ def place(table: Table, dialect: Dialect, evaluations: Sequence[bool] = ()) -> P
                 return key, values
         return "", np.full(len(table), np.nan)
 
-    (epoch_key, epochs), (step_key, steps) = axis(dialect.epoch, axes.numbers), axis(dialect.step, _steps)
+    epoch_key, epochs = axis(dialect.epoch, axes.numbers)
+    step_key, steps = _step_column(table, filter(None, map(spelling.get, dialect.step)), epochs, dialect)
+    spent.add(step_key)
     unit = dialect.step_unit
     if not step_key:
         if not epoch_key or (epochs > 1e8).any():  # seconds since 1970 are called so too
@@ -100,7 +106,9 @@ def place(table: Table, dialect: Dialect, evaluations: Sequence[bool] = ()) -> P
 
     times = axis(dialect.wall_time, axes.wall_times)[1], axis(dialect.elapsed, axes.durations)[1]
     metrics = _text_column(table, _NAME_KEYS, spelling, spent) if "value" in spelling else None
-    labels = list(map(Label, splits, metrics or [None] * len(table))) if metrics or any(splits) else []
+    datasets = _text_column(table, ("dataset",), spelling, set())
+    said = [column or [None] * len(table) for column in (splits, metrics, datasets)]
+    labels = list(map(Label, *said)) if any(map(any, said)) else []
     runs = None if dialect.name else _text_column(table, _RUN_KEYS, spelling, spent)
     spent.update(key for key in (dialect.planned, dialect.done) if key)
     return Placement(
@@ -114,9 +122,18 @@ def place(table: Table, dialect: Dialect, evaluations: Sequence[bool] = ()) -> P
     )
 
 
-def _steps(values: Sequence[Any]) -> Floats:
-    steps = axes.numbers(values)
-    return np.where(steps == np.floor(steps), steps, np.nan)
+def _step_column(table: Table, keys: Iterable[str], epochs: Floats, dialect: Dialect) -> tuple[str, Floats]:
+    """The first of the keys that counts something, unless most records have another instead."""
+    found = []
+    for key in keys:
+        steps = axes.numbers(table.column(key))
+        whole = (np.abs(steps) < _LARGEST_STEP) & (steps == np.floor(steps))
+        # Such as `batch` for the batch size.
+        is_setting = len(np.unique(epochs[whole])) > 1 and not np.ptp(steps[whole]) and not dialect.name
+        if whole.any() and not is_setting:
+            found.append((int(whole.sum()), key, np.where(whole, steps, np.nan)))
+    most = max((count for count, _, _ in found), default=0)
+    return next(((key, steps) for count, key, steps in found if 2 * count >= most), ("", epochs))
 
 
 def _splits(
@@ -126,7 +143,9 @@ def _splits(
         return ["eval" if is_one else None for is_one in evaluations]
     words = split_words()
     for key in filter(None, map(spelling.get, dialect.split)):
-        splits = [words.get(plain(value)) if type(value) is str else None for value in table.column(key)]
+        values = [value if type(value) is str else "" for value in table.column(key)]
+        meaning = {value: words.get(_OCCASION.sub("", plain(value[:40]))) for value in set(values)}
+        splits = list(map(meaning.__getitem__, values))
         if any(splits):
             spent.add(key)
             return splits
@@ -160,25 +179,33 @@ def series_for(
         series = series_of_keys(names, source_format, label.split or "train")
     if dialect.test_is_validation:
         series = [one._replace(split="eval") if one.split == "test" else one for one in series]
-    # Two columns with one name are told apart before they come here.
+    if label.dataset:
+        series = [
+            one._replace(dataset=label.dataset) if one.split in ("eval", "test") else one for one in series
+        ]
     by_key = dict(zip(kept, series, strict=True))
     return [by_key.get(key) for key in keys]
 
 
 def is_log(table: Table, dialect: Dialect, requested: bool) -> bool:
-    """Whether a file's first records are those of a training log, and not of a data set or a table of results."""
+    """Whether a file's first records are those of a log, and not of a data set or a table of results."""
     placed = place(table, dialect)
-    if placed is None or dialect.name:
-        return placed is not None
+    if placed is None:
+        return False
+    if dialect.logs_every_epoch and not requested:
+        steps = placed.records.step[~placed.stepless]
+        return 2 * int(((np.diff(steps) == 1) | (steps[1:] <= 1)).sum()) >= len(steps) - 1
+    if dialect.name:
+        return True
     rows = np.flatnonzero(~placed.stepless).tolist()
     kinds = {
-        key: Counter(type(values[row]) for row in rows)
+        key: Counter(_kind(values[row]) for row in rows)
         for key, values in ((key, table.column(key)) for key in table.keys if key not in placed.spent)
     }
-    numeric = [plain(key) for key, kind in kinds.items() if kind[float] or kind[int]]
+    numeric = [plain(key) for key, kind in kinds.items() if kind["number"]]
     if not numeric or requested:
         return bool(numeric) or any(map(_MEASURE.search, map(plain, kinds)))
-    wordy = [plain(key) for key, kind in kinds.items() if 2 * (kind[str] + kind[list]) > len(rows)]
+    wordy = [plain(key) for key, kind in kinds.items() if 2 * kind["text"] > len(rows)]
     steps = placed.records.step[rows]
     if any(map(_CONTENT.fullmatch, wordy)):
         # A log may show a sample at each step. A dump has several, or no loss.
@@ -188,6 +215,14 @@ def is_log(table: Table, dialect: Dialect, requested: bool) -> bool:
     if len(rows) > 2 and not np.ptp(steps) and not any("loss" in key for key in numeric):
         return len({placed.labels[row] for row in rows}) > 1
     return len(numeric) > len(wordy) or any(map(_MEASURE.search, numeric))
+
+
+def _kind(value: Any) -> str | None:
+    if type(value) is dict:
+        return "number" if any(type(inner) in (int, float) for inner in value.values()) else "text"
+    if value is None or type(value) is bool:
+        return None
+    return "text" if as_number(value) is None else "number"
 
 
 def logs_of(
@@ -204,23 +239,26 @@ def logs_of(
         step_unit=placed.step_unit,
         one_record_per_step=dialect.one_record_per_step,
     )
-    if dialect.planned in table.keys:
-        planned = axes.numbers(table.column(dialect.planned or ""), part=1)
-        for last in planned[(planned > 0) & (planned < _LARGEST_STEP)][-1:]:
-            log.steps_planned = int(last)
-            log.status = "finished" if placed.records.step[-1] >= last else "unfinished"
-    if dialect.done in table.keys and table.column(dialect.done or "")[-1] == 1:
-        log.status = "finished"
-    if any(
-        one == Series("summary", DEFAULT_DATASET, "total_flos", one.source_format) for one in points.series
-    ):
-        log.status = (
-            "finished" if log.points.in_split("summary")[points.entry == points.entry.max()].any() else None
-        )
+    _declare_progress(log, table, dialect)
     if not placed.runs or len(set(filter(None, placed.runs))) < 2:
         yield log
     else:
         yield from _each_run(log, placed.runs, file)
+
+
+def _declare_progress(log: Log, table: Table, dialect: Dialect) -> None:
+    points = log.points
+    last_step = int(points.records.step[-1])
+    if dialect.planned and dialect.planned in table.keys:
+        planned = axes.numbers(table.column(dialect.planned), part=1)
+        for last in planned[(planned > 0) & (planned < _LARGEST_STEP)][-1:]:
+            log.steps_planned, log.steps_done = int(last), last_step
+            log.status = "finished" if last_step >= last else "unfinished"
+    if dialect.done and dialect.done in table.keys:
+        log.status = "finished" if table.column(dialect.done)[-1] == 1 else "unfinished"
+    closing = points.entry[points.in_split("summary")]
+    if len(closing) and closing.max() > points.entry[points.in_split("train")].max(initial=-1):
+        log.status, log.steps_done = "finished", int(points.records.step[closing.max()])
 
 
 def _each_run(log: Log, runs: Sequence[Any], file: SourceFile) -> Iterator[Log]:
@@ -231,13 +269,11 @@ def _each_run(log: Log, runs: Sequence[Any], file: SourceFile) -> Iterator[Log]:
         own = owner == index
         points = log.points.select(own[log.points.record_index])
         points = replace(points, notes=[note for note in points.notes if own[note.entry]]).compacted()
-        # The first run was alone in the file once, and keeps the path that it had then.
         path = f"{file.path}/{run.replace('/', '_')}"
-        yield replace(log, points=points, path=path, params={}, status=None)
+        yield replace(log, points=points, path=path, params={}, status=None, steps_done=None)
 
 
 def damage_report(lines: Sequence[int], what: str) -> str | None:
-    """`what` completes "has 3 lines that ...", and may hold {is} and {has}."""
     if not lines:
         return None
     shown = ", ".join(map(str, lines[:5])) + (", ..." if len(lines) > 5 else "")

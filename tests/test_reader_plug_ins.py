@@ -1,0 +1,97 @@
+"""Readers from other packages. Each load is a process of its own, which finds them on its path."""
+
+import json
+import os
+import subprocess
+import tomllib
+
+from lakes import PROJECT, RUNLAKE
+from trainer_logs import entries, write_file, write_state
+
+EXAMPLE = PROJECT / "examples" / "reader-plugin"
+CONSOLE = """Overriding: learning_rate = 0.001
+Overriding: wandb_api_key = abc123
+step 0: train loss 4.2874, val loss 4.2823
+iter 0: loss 4.2649, time 812.10ms, mfu -100.00%
+iter 10: loss nan, time 20.50ms, mfu 1.20%
+"""
+FAULTY = """
+from runlake.pipeline.readers import Reader
+
+class Taken(Reader):
+    format = "csv"
+
+class Crashes(Reader):
+    format = "crashes"
+    suffixes = (".json",)
+
+    def claim(self, folder):
+        raise KeyError("no luck")
+
+    def recognises(self, file, head, requested):
+        raise KeyError("no luck")
+"""
+
+
+def ingest_with(entry_points, modules, src, lake):
+    site = src.parent / "site"
+    listed = "".join(f"{name} = {target}\n" for name, target in entry_points.items())
+    write_file(
+        site / "extra-1.0.dist-info" / "METADATA", "Metadata-Version: 2.1\nName: extra\nVersion: 1.0\n"
+    )
+    write_file(site / "extra-1.0.dist-info" / "entry_points.txt", f"[runlake.readers]\n{listed}")
+    path = os.pathsep.join(map(str, (site, modules)))
+    return subprocess.run(
+        [*RUNLAKE, "ingest", src, "-w", lake.path],
+        env=os.environ | {"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": "1"},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+
+
+def test_the_example_reads_files_that_were_ignored_before(src, lake):
+    write_file(src / "gpt.log", CONSOLE)
+    write_file(src / "other.log", "Submitted batch job 7\n")
+    assert lake.ingest(src).runs_new == 0
+    project = tomllib.loads((EXAMPLE / "pyproject.toml").read_text())["project"]
+    ingest_with(project["entry-points"]["runlake.readers"], EXAMPLE, src, lake)
+    assert lake.rows("select name, format, step_unit from runs") == [("gpt", "nanogpt", "optimizer_step")]
+    assert lake.rows(
+        "select split, step, value, non_finite from metrics where metric = 'loss' order by all"
+    ) == [
+        ("eval", 0, 4.2823, None),
+        ("train", 0, 4.2649, None),
+        ("train", 10, None, "nan"),
+    ]
+    params = dict(lake.rows("select param, value_text from params"))
+    assert params == {"learning_rate": "0.001", "wandb_api_key": "<redacted>"}
+    # Without the plug-in, its runs stay.
+    lake.ingest(src)
+    assert lake.value("select count(*) from metrics") == 5
+
+
+def test_the_docs_show_the_example_as_it_is():
+    page = (PROJECT / "docs" / "adding-a-reader.md").read_text()
+    assert (EXAMPLE / "runlake_nanogpt.py").read_text() in page
+
+
+def test_a_broken_plug_in_is_named_and_the_load_goes_on(src, lake, tmp_path):
+    write_state(src, entries(3))
+    write_file(src / "notes.json", json.dumps({"a": 1}))
+    write_file(tmp_path / "modules" / "faulty.py", FAULTY)
+    plug_ins = {
+        "gone": "nowhere:Reader",
+        "odd": "os:sep",
+        "taken": "faulty:Taken",
+        "crashes": "faulty:Crashes",
+    }
+    warnings = " ".join(ingest_with(plug_ins, tmp_path / "modules", src, lake).stderr.split())
+    assert (
+        "`gone` is skipped (ModuleNotFoundError: No module named 'nowhere'). Update or uninstall extra."
+        in warnings
+    )
+    assert "`odd` is skipped (TypeError: os:sep is no runlake Reader)" in warnings
+    assert "`taken` is skipped (ValueError: another reader has the format `csv`)" in warnings
+    assert "`crashes` failed on" in warnings
+    assert lake.column("select file_status from files order by all") == ["ignored", "loaded"]
