@@ -1,7 +1,8 @@
 """Files and folders as the crawl and the readers see them, wherever they are kept."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pwd import getpwuid
@@ -12,6 +13,8 @@ from ..warehouse.stores import Store, is_url, local_path
 
 HEAD_BYTES = 16 * 1024
 MAX_FILE_BYTES = 2 * 1024**3
+# As many as an S3 client keeps connections for.
+DOWNLOADS = 10
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,14 @@ class SourceFile:
         if data.startswith(b"version https://git-lfs"):
             raise BadFile("is a Git-LFS pointer, not the file itself. Fetch it with `git lfs pull`.")
         return data
+
+
+def read_together(files: Sequence[SourceFile]) -> list[bytes]:
+    """The content of each. In an object store the wait for each answer is the cost, so they overlap."""
+    if len(files) < 2 or isinstance(files[0].storage, LocalStorage):
+        return [file.read() for file in files]
+    with ThreadPoolExecutor(DOWNLOADS) as pool:
+        return list(pool.map(SourceFile.read, files))
 
 
 def name_of(path: str) -> str:

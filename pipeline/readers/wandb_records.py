@@ -1,0 +1,100 @@
+"""The records of a .wandb file: protobuf messages, in the block format of LevelDB's logs."""
+
+import struct
+import zlib
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, BinaryIO
+
+MAGIC = b":W&B\xe1\xbe"
+HEADER = MAGIC + b"\0"
+
+_BLOCK = 32768
+_CHUNK = struct.Struct("<IHB")  # checksum, length, kind
+_FULL, _FIRST, _MIDDLE, _LAST = 1, 2, 3, 4
+
+# The fields that are read, as `number name type`; a type with a * repeats. Console output, system metrics
+# and the description of machine and user are other fields, so they are never decoded.
+_MESSAGES = {
+    "Record": "2 history History, 3 summary Changes, 5 config Changes, 12 metric Metric, 17 run Run, 18 exit Exit",
+    "History": "1 item Item*, 2 step Step",
+    "Step": "1 num int64",
+    "Item": "1 key bytes, 2 nested_key bytes*, 3 latest_from_history bool, 16 value_json bytes",
+    "Changes": "1 update Item*, 2 remove Item*",
+    "Metric": "1 name bytes, 2 glob_name bytes, 4 step_metric bytes",
+    "Run": "1 run_id bytes, 3 project bytes, 4 config Changes, 8 display_name bytes, 17 start_time Time",
+    "Time": "1 seconds int64, 2 nanos int32",
+    "Exit": "1 exit_code int32, 3 not_complete bool",
+}
+
+
+class RecordFile:
+    """Yields the records that are whole. A cut last one is no damage: a live file is written block by block."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        # Where the first damaged record lies.
+        self.damaged_at: int | None = None
+
+    def __iter__(self) -> Iterator[Any]:
+        from google.protobuf.message import DecodeError
+
+        parse = _record_class().FromString
+        pieces: list[bytes] = []
+        for offset, kind, data in self._chunks():
+            if kind not in (_FULL, _FIRST, _MIDDLE, _LAST) or bool(pieces) != (kind in (_MIDDLE, _LAST)):
+                self._note_damage(offset)
+                pieces = []
+                if kind not in (_FULL, _FIRST):
+                    continue
+            pieces.append(data)
+            if kind in (_FULL, _LAST):
+                try:
+                    yield parse(b"".join(pieces))
+                except DecodeError:
+                    self._note_damage(offset)
+                pieces = []
+
+    def _chunks(self) -> Iterator[tuple[int, int, bytes]]:
+        """Offset, kind and content. The kind of a chunk that fails its checksum is 0."""
+        start, position = 0, len(HEADER)
+        while block := self._file.read(_BLOCK):
+            while position + _CHUNK.size <= len(block):
+                checksum, length, kind = _CHUNK.unpack_from(block, position)
+                end = position + _CHUNK.size + length
+                if len(block) < end <= _BLOCK:
+                    return
+                if zlib.crc32(block[position + _CHUNK.size - 1 : end]) == checksum:
+                    yield start + position, kind, block[position + _CHUNK.size : end]
+                elif kind or position == 0 or block[position:].strip(b"\0"):
+                    yield start + position, 0, b""
+                    # Its length may be right. If not, what follows fails too, up to the next block.
+                    end = end if length else _BLOCK
+                else:
+                    break  # padding
+                position = end
+            start, position = start + _BLOCK, 0
+
+    def _note_damage(self, offset: int) -> None:
+        if self.damaged_at is None:
+            self.damaged_at = offset
+
+
+@cache
+def _record_class() -> Any:
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+    field = descriptor_pb2.FieldDescriptorProto
+    schema = descriptor_pb2.FileDescriptorProto(name="wandb.proto", syntax="proto3")
+    for name, fields in _MESSAGES.items():
+        message = schema.message_type.add(name=name)
+        for number, field_name, kind in map(str.split, fields.split(",")):
+            label = field.LABEL_REPEATED if kind.endswith("*") else field.LABEL_OPTIONAL
+            added = message.field.add(name=field_name, number=int(number), label=label)
+            if (kind := kind.rstrip("*")) in _MESSAGES:
+                added.type, added.type_name = field.TYPE_MESSAGE, f".{kind}"
+            else:
+                added.type = field.Type.Value(f"TYPE_{kind.upper()}")
+    pool = descriptor_pool.DescriptorPool()  # of its own, so that it cannot clash with wandb's
+    pool.Add(schema)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Record"))

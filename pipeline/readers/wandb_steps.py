@@ -1,0 +1,126 @@
+"""The step of each W&B series: its declared axis, else a key known to count steps, else W&B's own `_step`."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ..points import Floats, Ints, Points, Records
+
+_STEP_KEYS = (
+    *("train/global_step", "trainer/global_step", "training/global_step", "global_step"),
+    *("train/step", "step", "iter", "iteration", "time/total_timesteps"),
+)
+_EPOCH_KEYS = ("train/epoch", "epoch/epoch", "epoch")
+_UNITS = (
+    ("train(er)?/global_step", "optimizer_step"),
+    ("training/global_step", "rollout_step"),
+    ("(.*/)?epochs?", "epoch"),
+    ("(.*/)?iter(ation)?s?", "iteration"),
+    (".*(timesteps|env_steps?)", "environment_step"),
+)
+# An undeclared key is no axis if it would put more than this share of the points on a step that is taken.
+_MOST_REPEATED = 0.25
+
+
+def on_their_axes(points: Points, declared: Mapping[str, str]) -> tuple[Points, list[str]]:
+    """Moves points from their `_step`. `declared` maps a name, or a prefix and *, to its axis.
+
+    Also returns the axes in use, the one with the most points first.
+    """
+    keys = [series.raw_key for series in points.series]
+    logged = _Logged(points)
+    usable: dict[str, Ints] = {}
+    for axis in {*declared.values(), *_STEP_KEYS}:
+        if (steps := logged.as_steps(axis)) is not None:
+            usable[axis] = steps
+    default = next(
+        (key for key in _STEP_KEYS if key in usable and logged.counts_steps(key, usable[key])), "_step"
+    )
+    usable["_step"] = points.records.step
+
+    def axis_of(key: str) -> str:
+        axis = _declared_axis(key, declared)
+        return axis if axis in usable else default
+
+    series_axes = list(map(axis_of, keys))
+    axes = list(dict.fromkeys([default, *series_axes]))
+    records = points.records._replace(epoch=logged.epochs())
+    axis_index = points.per_point(list(map(axes.index, series_axes)), np.int64)
+    placed = replace(
+        points,
+        records=Records.joined(records._replace(step=usable[axis]) for axis in axes),
+        record_index=points.record_index + axis_index * len(records.step),
+        notes=[note._replace(step=int(usable[axis_of(note.raw_key)][note.entry])) for note in points.notes],
+    )
+    in_use = {_flat(axis) for axis in axes} | ({"train/epoch"} if "train/global_step" in axes else set())
+    kept = ~points.per_point([_flat(key) in in_use for key in keys])
+    counts = np.bincount(axis_index[kept], minlength=len(axes))
+    return placed.select(kept).compacted(), sorted(axes, key=lambda axis: -counts[axes.index(axis)])
+
+
+def unit_of(axis: str) -> str:
+    return next((unit for pattern, unit in _UNITS if re.fullmatch(pattern, axis, re.IGNORECASE)), "step")
+
+
+def _flat(key: str) -> str:
+    """W&B joins the keys of nested objects with dots, and the warehouse with slashes."""
+    return key.replace(".", "/")
+
+
+def _declared_axis(key: str, declared: Mapping[str, str]) -> str | None:
+    fitting = [
+        name
+        for name in declared
+        if _flat(name) == _flat(key) or (name.endswith("*") and _flat(key).startswith(_flat(name[:-1])))
+    ]
+    best = max(fitting, key=lambda name: (not name.endswith("*"), len(name)), default=None)
+    return None if best is None else declared[best]
+
+
+class _Logged:
+    """A launch's keys as columns, with an element for each row."""
+
+    def __init__(self, points: Points) -> None:
+        self._points = points
+        self._keys = [_flat(series.raw_key) for series in points.series]
+
+    def column(self, key: str) -> Floats:
+        points = self._points
+        column = np.full(len(points.records.step), np.nan)
+        if (flat := _flat(key)) in self._keys:
+            own = points.per_point([one == flat for one in self._keys])
+            column[points.record_index[own]] = points.value[own]
+        return column
+
+    def epochs(self) -> Floats:
+        key = next((key for key in _EPOCH_KEYS if key in self._keys), "epoch")
+        return self.column(key)
+
+    def as_steps(self, key: str) -> Ints | None:
+        """None unless the key is logged, and in whole numbers. A row without it takes the last value."""
+        column, own = self.column(key), self._points.records.step
+        known = np.isfinite(column)
+        values = column[known]
+        if not len(values) or (values % 1 != 0).any() or np.abs(values).max() >= 2**62:
+            return None
+        if (values == own[known]).all() and (len(values) > 1 or values[0]):
+            return own
+        last = np.cumsum(known) - 1
+        # Before its first value nothing has been done yet, unless the launch is a resumed one.
+        return np.where(last >= 0, values[last], values[0] if own[0] else 0).astype(np.int64)
+
+    def counts_steps(self, key: str, steps: Ints) -> bool:
+        """Whether a key that nobody declared an axis serves as one."""
+        points, own = self._points, self._points.records.step
+        if steps is own:
+            return True
+        # Gaps show that the script passed a step of its own to log().
+        if np.median(np.diff(own, prepend=own[0] - 1)) > 1 or (np.diff(steps) < 0).any():
+            return False
+        others = ~points.per_point([one == key for one in self._keys])
+        series, step = points.series_index[others], steps[points.record_index[others]]
+        order = np.lexsort((step, series))
+        repeated = (np.diff(series[order]) == 0) & (np.diff(step[order]) == 0)
+        return bool(repeated.sum() <= _MOST_REPEATED * len(order))
