@@ -2,6 +2,7 @@
 
 import math
 import random
+from itertools import pairwise
 
 from trainer_logs import write_state
 
@@ -20,7 +21,7 @@ def line(*corners):
     def at(step):
         if step <= corners[0][0]:
             return corners[0][1]
-        for (x0, y0), (x1, y1) in zip(corners, corners[1:], strict=False):
+        for (x0, y0), (x1, y1) in pairwise(corners):
             if step <= x1:
                 return y0 + (y1 - y0) * (step - x0) / (x1 - x0)
         return corners[-1][1]

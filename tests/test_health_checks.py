@@ -28,6 +28,8 @@ CASES = {
         "fp16 finds its scale": (sft(grad_norm=but(GRAD_NORM, [1, 2, 3, 4], INF)), "info", 1, 1),
         "fp16 skips the latest step": (sft(grad_norm=but(GRAD_NORM, [200], INF)), "info", 200, 200),
         "gradient often": (sft(grad_norm=but(GRAD_NORM, range(5, 200, 5), INF)), "warning", 5, 5),
+        "one of a GAN's losses": (sft(loss=None, gen_loss=but(LOSS, FROM_150, NAN)), "critical", 150, 150),
+        "a side loss": (sft(mask_loss=but(LOSS, FROM_150, NAN)), "warning", 150, 150),
         "evaluation": (sft(eval_loss=NAN), "warning", 20, 20),
         "unscored batches": (grpo(rewards__code__mean=but(REWARD, range(2, 200, 2), NAN)), "info", 2, 2),
     },
@@ -36,10 +38,19 @@ CASES = {
         "explodes": (sft(loss=noisy(line((1, 2), (120, 0.5), (140, 9)), 0.02)), "critical", 110, 130),
         "explodes just now": (sft(loss=but(LOSS, [198, 199, 200], 40.0)), "critical", 185, 200),
         "overflows": (sft(loss=but(LOSS, FROM_150, 1e300)), "critical", 140, 150),
-        "loses most of its gain": (sft(loss=noisy(line((1, 2), (100, 1), (160, 1.7)), 0.02)), "warning", 95, 125),
+        "loses most of its gain": (
+            sft(loss=noisy(line((1, 2), (100, 1), (160, 1.7)), 0.02)),
+            "warning",
+            95,
+            125,
+        ),
         "loses a little": (sft(loss=noisy(line((1, 2), (100, 1), (160, 1.3)), 0.02)), "ok"),
         "recovers": (sft(loss=but(LOSS, range(100, 130), 9.0)), "ok"),
         "last batch is hard": (sft(loss=but(LOSS, [200], 40.0)), "ok"),
+        "last batch is hard, logged sparsely": (
+            sft(loss=but(but(LOSS, {step for step in range(101, 200) if step % 20}, None), [200], 40.0)),
+            "ok",
+        ),
         "only noise": (sft(loss=noisy(3, 1)), "ok"),
         "NaN logged as 0": (sft(loss=but(LOSS, range(151, 201), 0.0)), "critical", 145, 155),
         "fades to 0": (sft(loss=lambda step: round(2 * math.exp(-step / 12), 4)), "ok"),
@@ -119,6 +130,7 @@ CASES = {
             sft(loss=lambda step: 2 + 0.1 * (-1) ** step, eval_loss=line((1, 2.0), (200, 1.9))),
             "ok",
         ),
+        "diverged": (sft(loss=but(LOSS, FROM_150, 9.0)), "not_applicable"),
         "few points": (sft(30, loss=2.0), "info", 30, 30),
         "no gradient": (sft(loss=0.0, grad_norm=0.0), "critical", 200, 200),
         "distillation": (grpo(reward=0.0), "info", 200, 200),
@@ -131,7 +143,12 @@ CASES = {
         "one bad evaluation": (sft(eval_loss=but(LOSS, [200], 0.9)), "ok"),
         "tiny against its gain": (sft(eval_loss=line((20, 1.0), (80, 0.01), (200, 0.02))), "ok"),
         "accuracy holds": (sft(eval_loss=U_SHAPE, eval_accuracy=line((1, 0.5), (200, 0.9))), "info", 80, 80),
-        "accuracy falls": (sft(eval_loss=U_SHAPE, eval_accuracy=line((1, 0.9), (200, 0.7))), "warning", 80, 80),
+        "accuracy falls": (
+            sft(eval_loss=U_SHAPE, eval_accuracy=line((1, 0.9), (200, 0.7))),
+            "warning",
+            80,
+            80,
+        ),
         "training turns too": (sft(eval_loss=U_SHAPE, loss=line((1, 2.0), (70, 0.5), (200, 0.9))), "ok"),
         "reward hacking": (grpo(eval_reward=line((20, 0.2), (100, 0.6), (200, 0.3))), "warning", 100, 100),
         "surrogate loss": (grpo(eval_loss=U_SHAPE), "ok"),
@@ -169,7 +186,9 @@ def checked(tmp_path_factory):
     for name, (_, history, *_) in NAMED.items():
         write_run(root / "src" / FOLDERS[name], history)
     write_run(root / "src" / "healthy-grpo", grpo())
-    write_run(root / "src" / "just-begun", grpo(reward=lambda step: step % 2 * 1.0 - step / 1e4), planned=5000)
+    write_run(
+        root / "src" / "just-begun", grpo(reward=lambda step: step % 2 * 1.0 - step / 1e4), planned=5000
+    )
     lake = Lake(root / "lake")
     lake.ingest(root / "src", jobs=1)
     rows = lake.dicts("from run_checks")
@@ -223,10 +242,36 @@ def test_evidence_has_the_numbers(checked, name, observed, baseline, evidence):
     assert evidence in row["evidence"]
 
 
+def test_no_values_break_a_check(lake, src):
+    pools = [
+        [0.0],
+        [0.0, 1.0],
+        [-3.0, 0.0, 1e-320],
+        [1e308, -1e308, 1.0],
+        [NAN, INF, 2.0, None],
+        [1e200, 1e-200],
+    ]
+    keys = [key.replace("/", "__") for entry in grpo(20)[-2:] for key in entry if key != "step"]
+    for seed in range(80):
+        draw = random.Random(seed)
+        curves = {key: draw.choices(draw.choice(pools), k=131).__getitem__ for key in keys}
+        if seed % 2:
+            curves = {key: curves[key] for key in ("loss", "grad_norm")} | {"eval_loss": curves["kl"]}
+        write_run(
+            src / f"run{seed}", (sft if seed % 2 else grpo)(draw.choice([1, 2, 3, 11, 25, 130]), **curves)
+        )
+    runs = lake.ingest(src, jobs=1).runs_new
+    assert lake.value("select count(*) from run_checks") == runs * len(CASES)
+    assert lake.value("select count(distinct check_name) from findings") > len(CASES) / 2
+    assert lake.rows("from findings where evidence is null or advice is null or step is null") == []
+
+
 def test_real_grpo_runs(grpo_lake):
     found = {
         (name, check): (severity, step)
-        for name, check, severity, step in grpo_lake.rows("select name[:3], check_name, severity, step from findings")
+        for name, check, severity, step in grpo_lake.rows(
+            "select name[:3], check_name, severity, step from findings"
+        )
     }
     assert {key for key, (severity, _) in found.items() if severity != "info"} == {
         ("000", "no_learning"),

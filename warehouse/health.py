@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from .definitions import Definition, escape_glob, quote_name, quote_text
+from .run_filter import among
 from .session import Session
 from .snapshot import Snapshot
 from .tables import HISTORIES
@@ -36,14 +37,14 @@ def checks_session(
     }
     if run_ids is not None:
         for name in ("_checked_series", "_checked_runs"):
-            own[name] = _Computed(name, f"select * from (\n{own[name].text}\n) where {_among(run_ids)}")
+            own[name] = _Computed(name, f"select * from (\n{own[name].text}\n) where {among(run_ids)}")
     if thresholds is not None:
         rows = [f"({quote_text(name)}, '{value!r}'::double)" for name, value in thresholds.items()]
         settings = f"(values {', '.join(['(null::varchar, null::double)', *rows])}) as given (setting, value)"
         own["_thresholds"] = _Computed(
             "_thresholds", own["_thresholds"].text.replace(SETTINGS_TABLE, settings)
         )
-    session.definitions = {**session.definitions, **own}
+    session.definitions.update(own)
     return session
 
 
@@ -55,7 +56,7 @@ def _narrowed(snapshot: Snapshot, run_ids: Collection[str]) -> Snapshot:
     paths = ", ".join(quote_text(escape_glob(path)) for path in histories)
     holding = Session(snapshot).rows(
         f"select distinct filename from read_parquet([{paths}], filename = true, hive_partitioning = false) "
-        f"where {_among(run_ids)}"
+        f"where {among(run_ids)}"
     )
     shards = {None, *(histories[path] for (path,) in holding.rows)}
     files = [file for file in snapshot.files if file.shard in shards]
@@ -63,7 +64,3 @@ def _narrowed(snapshot: Snapshot, run_ids: Collection[str]) -> Snapshot:
     for table in {file.table for file in snapshot.files} - {file.table for file in files}:
         files.append(min(snapshot.files_of(table), key=lambda file: file.size))
     return replace(snapshot, files=tuple(files))
-
-
-def _among(run_ids: Collection[str]) -> str:
-    return f"run_id in (select unnest(string_split({quote_text(' '.join(run_ids))}, ' ')))"

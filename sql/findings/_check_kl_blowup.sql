@@ -27,7 +27,7 @@ judged as (
     select
         curves.*,
         levels.* exclude (run_id),
-        -- A KL that is high from the first point has not grown: the reference is not the model that training began with.
+        -- A KL that is high from the first point has not grown: training began away from the reference.
         least(opening, first_value) as start,
         case
             when points < min_points then 'too_short'

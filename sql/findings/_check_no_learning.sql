@@ -8,8 +8,10 @@ with curves as (
         coalesce(mean_grad_norm = 0, false) as has_no_gradient,
         not was_redefined and window_points >= 3 and (
             gain > no_learning_standard_errors * change_error
-            or (metric = 'loss' and first_value - tail_mean > 3 * least(std_value, 2 * tail_std)
-                and first_value > 1.1 * tail_mean)
+            or (
+                metric = 'loss' and first_value - tail_mean > 3 * least(std_value, 2 * tail_std)
+                and first_value > 1.1 * tail_mean
+            )
         ) as has_gained
     from _objectives cross join _thresholds
 ),

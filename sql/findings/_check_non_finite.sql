@@ -27,13 +27,17 @@ judged as (
         case
             when split = 'train' and metric = 'loss' then if(is_last, 'critical', 'warning')
             when split = 'train' and metric = 'grad_norm' and are_last_three then 'critical'
-            when metric not in ('loss', 'grad_norm', 'reward', 'kl', 'entropy', 'train_loss', 'eval_loss') then 'info'
+            -- A GAN or a detector logs several losses in place of one.
+            when split = 'train' and contains(metric, 'loss') and not has_loss and are_last_three then 'critical'
+            when metric not in ('grad_norm', 'reward', 'kl', 'entropy') and not contains(metric, 'loss') then 'info'
             when metric = 'grad_norm' and non_finite_points < 3 then 'info'
             when non_finite_points >= non_finite_share * points then 'warning'
             else 'info'
         end as verdict,
-        count(*) over (partition by run_id) - 1 as other_curves
-    from affected cross join _thresholds
+        count(*) over (partition by affected.run_id) - 1 as other_curves
+    from affected
+    inner join _checked_runs as checked on affected.run_id = checked.run_id
+    cross join _thresholds
 )
 
 select
@@ -46,9 +50,16 @@ select
     non_finite_points as observed,
     points as baseline,
     format(
-        '{}{} {} is NaN or infinite at {} of {} points, first at step {}{}.{}',
-        split, if(dataset = 'default', '', ' ' || dataset), metric, non_finite_points, points, step,
-        if(is_last, ', and at the last', ''),
+        '{}{} {} is NaN or infinite at {}.{}',
+        split, if(dataset = 'default', '', ' ' || dataset), metric,
+        case
+            when points = 1 then format('its only point, step {}', step)
+            when points = non_finite_points then format('all {} points', points)
+            else format(
+                '{} of {} points, first at step {}{}', non_finite_points, points, step,
+                if(is_last, ', and at the last', '')
+            )
+        end,
         case other_curves
             when 0 then '' when 1 then ' One other curve has such values.'
             else format(' {} other curves have such values.', other_curves)
@@ -62,9 +73,11 @@ select
         else 'Look for batches that are empty or fully masked, a division by zero, or fp16 overflow.'
     end as advice
 from judged
-qualify row_number() over (
-    partition by run_id order by _severity_rank(verdict) desc, split = 'train' desc, step asc, dataset asc, metric asc
-) = 1
+qualify
+    row_number() over (
+        partition by run_id
+        order by _severity_rank(verdict) desc, split = 'train' desc, step asc, dataset asc, metric asc
+    ) = 1
 union all by name
 select run_id, 'ok' as verdict
 from _checked_series

@@ -3,7 +3,9 @@
 -- Grain: one row per run that logs frac_reward_zero_std, or a reward_std that ends at 0.
 with shares as (
     select * from _training_series
-    where metric = 'frac_reward_zero_std' or (metric = 'reward_std' and tail_mean = 0 and (window_points >= 3 or max_value = 0))
+    where
+        metric = 'frac_reward_zero_std'
+        or (metric = 'reward_std' and tail_mean = 0 and (window_points >= 3 or max_value = 0))
     qualify row_number() over (partition by run_id order by metric) = 1
 ),
 

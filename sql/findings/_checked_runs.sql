@@ -3,7 +3,8 @@
 with logged as (
     select
         run_id,
-        bool_or(contains(metric, 'reward') or contains(metric, 'ep_rew')) as has_reward,
+        bool_or(contains(metric, 'reward')) as has_reward,
+        bool_or(split = 'train' and metric = 'loss') as has_loss,
         max(if(split = 'train' and metric = 'grad_norm', mean_value, null)) as mean_grad_norm,
         bool_or(split = 'train' and metric = 'reward' and min_value = max_value and points > 1) as reward_is_constant
     from _checked_series
@@ -17,8 +18,9 @@ select
     runs.steps_done,
     runs.steps_planned,
     coalesce(
-        runs.trainer in ('grpo', 'rloo', 'ppo', 'online_dpo', 'verl', 'openrlhf'), logged.has_reward, false
+        runs.trainer in ('grpo', 'rloo', 'ppo', 'online_dpo', 'verl', 'openrlhf', 'sb3'), logged.has_reward, false
     ) as is_rl,
+    logged.has_loss,
     logged.mean_grad_norm,
     -- Distillation in a GRPO trainer, say. A KL penalty alone leaves far smaller gradients than this.
     coalesce(logged.reward_is_constant and logged.mean_grad_norm > 1e-3, false) as learns_without_reward

@@ -3,50 +3,50 @@
 -- all of the metric `metric_name`, which is a literal so that the row groups of other metrics are skipped.
 -- Grain: one row per run and stretch.
 create macro _stretches(curves, metric_name) as table
-with cuts as (
+    with cuts as (
+        select
+            run_id,
+            first_step,
+            last_step,
+            spacing,
+            least(greatest(points // 20, 3), 50) * spacing as width
+        from query_table(curves)
+        where metric = metric_name
+    ),
+
+    placed as (
+        select
+            metrics.run_id,
+            metrics.step,
+            -- Squares of larger values overflow.
+            least(greatest(metrics.value, -1e100), 1e100) as value,
+            metrics.step > cuts.last_step - 2.5 * cuts.spacing as is_closing,
+            -- The last stretch takes the remainder.
+            least(
+                floor((metrics.step::double - cuts.first_step) / cuts.width),
+                greatest(floor((cuts.last_step::double - cuts.first_step + cuts.spacing) / cuts.width) - 1, 0)
+            ) as stretch
+        from metrics
+        inner join cuts on metrics.run_id = cuts.run_id
+        where
+            metrics.metric = metric_name and metrics.split = 'train' and metrics.dataset = 'default'
+            and metrics.value is not null and metrics.step >= cuts.first_step
+    )
+
     select
         run_id,
-        first_step,
-        last_step,
-        spacing,
-        least(greatest(points // 20, 3), 50) * spacing as width
-    from query_table(curves)
-    where metric = metric_name
-),
-
-placed as (
-    select
-        metrics.run_id,
-        metrics.step,
-        -- Squares of larger values overflow.
-        least(greatest(metrics.value, -1e100), 1e100) as value,
-        metrics.step > cuts.last_step - 2.5 * cuts.spacing as is_closing,
-        -- The last stretch takes the remainder.
-        least(
-            floor((metrics.step::double - cuts.first_step) / cuts.width),
-            greatest(floor((cuts.last_step::double - cuts.first_step + cuts.spacing) / cuts.width) - 1, 0)
-        ) as stretch
-    from metrics
-    inner join cuts on metrics.run_id = cuts.run_id
-    where
-        metrics.metric = metric_name and metrics.split = 'train' and metrics.dataset = 'default'
-        and metrics.value is not null and metrics.step >= cuts.first_step
-)
-
-select
-    run_id,
-    min(step) as from_step,
-    max(step) as to_step,
-    count(*) as points,
-    avg(value) as mean_value,
-    median(value) as median_value,
-    stddev_samp(value) as std_value,
-    max(value) as max_value,
-    arg_max(step, value) as step_at_max,
-    avg(if(value > 0, value, null)) as positive_mean,
-    median(if(value > 0, value, null)) as positive_median,
-    -- Of the curve's last three points.
-    min(if(is_closing, value, null)) as closing_min,
-    max(if(is_closing, value, null)) as closing_max
-from placed
-group by run_id, stretch
+        min(step) as from_step,
+        max(step) as to_step,
+        count(*) as points,
+        avg(value) as mean_value,
+        median(value) as median_value,
+        stddev_samp(value) as std_value,
+        max(value) as max_value,
+        arg_max(step, value) as step_at_max,
+        avg(if(value > 0, value, null)) as positive_mean,
+        median(if(value > 0, value, null)) as positive_median,
+        -- Of the curve's last three points. NULL where logging has thinned out so that fewer are in reach.
+        if(count_if(is_closing) >= 3, min(if(is_closing, value, null)), null) as closing_min,
+        if(count_if(is_closing) >= 3, max(if(is_closing, value, null)), null) as closing_max
+    from placed
+    group by run_id, stretch

@@ -52,12 +52,22 @@ all_verdicts as (
     select 'reward_changed' as check_name, * from _check_reward_changed
 ),
 
+worst_verdicts as (
+    select * from all_verdicts
+    qualify
+        row_number() over (
+            partition by run_id, check_name order by _severity_rank(verdict) desc, verdict asc, step asc, dataset asc
+        ) = 1
+),
+
 verdicts as (
-    select *, _severity_rank(verdict) > 0 as found
-    from all_verdicts
-    qualify row_number() over (
-        partition by run_id, check_name order by _severity_rank(verdict) desc, verdict asc, step asc, dataset asc
-    ) = 1
+    select
+        *,
+        -- A run that diverged ends no better than it began, which needs no second finding.
+        bool_or(check_name = 'divergence' and _severity_rank(verdict) > 0) over (partition by run_id)
+        and check_name = 'no_learning' and _severity_rank(verdict) > 0 as is_explained,
+        _severity_rank(verdict) > 0 and not is_explained as found
+    from worst_verdicts
 )
 
 select
@@ -66,6 +76,7 @@ select
     checks.check_name,
     case
         when verdicts.found then 'finding'
+        when verdicts.is_explained then 'not_applicable'
         when verdicts.verdict is not null then verdicts.verdict
         when checks.needs_rl and not checked.is_rl then 'not_applicable'
         else 'not_logged'

@@ -1,0 +1,106 @@
+"""docs/cookbook.md on the example runs. Expected answers come straight from the log files."""
+
+import json
+import re
+from statistics import correlation, mean, stdev
+
+import pytest
+from lakes import EXAMPLES, PROJECT
+
+PAGE = (PROJECT / "docs" / "cookbook.md").read_text("utf-8")
+RECIPES = dict(re.findall(r"^## ([^\n]+)\n.*?```sql\n(.*?)```", PAGE, re.S | re.M))
+FAST, SLOW = ([f"{rate}-seed{seed}" for seed in (1, 2, 3)] for rate in ("lr3e-4", "lr5e-5"))
+
+
+def logged(run, key):
+    history = json.loads((EXAMPLES / "grpo-sweep" / run / "trainer_state.json").read_text())["log_history"]
+    return [entry[key] for entry in history if key in entry]
+
+
+@pytest.fixture(scope="module")
+def answer(examples_lake):
+    answers = {question: examples_lake.dicts(sql) for question, sql in RECIPES.items()}
+
+    def about(words):
+        (rows,) = (rows for question, rows in answers.items() if words in question)
+        return rows
+
+    return about
+
+
+def column(rows, name):
+    return [row[name] for row in rows]
+
+
+def by_name(rows, name):
+    return {row["name"]: row[name] for row in rows}
+
+
+def test_every_question_has_one_query_and_an_answer(answer):
+    assert len(RECIPES) == PAGE.count("\n## ") == PAGE.count("```sql") >= 20
+    assert [question for question in RECIPES if not answer(question)] == []
+
+
+def test_best_run(answer):
+    expected = sorted(FAST + SLOW, key=lambda run: -logged(run, "eval_reward")[-1])
+    assert column(answer("run is best"), "name") == expected
+
+
+def test_gains(answer):
+    rewards = {run: logged(run, "reward") for run in FAST + SLOW}
+    expected = {run: mean(values[-6:]) - mean(values[:6]) for run, values in rewards.items()}
+    assert by_name(answer("really learned"), "gain") == pytest.approx(expected)
+
+
+def test_seeds_and_the_learning_rate(answer):
+    fast, slow = ([logged(run, "eval_reward")[-1] for run in group] for group in (FAST, SLOW))
+    assert column(answer("seeds differ"), "std") == pytest.approx([stdev(fast), stdev(slow)])
+    difference = answer("seed noise")[0]
+    assert (difference["key"], difference["verdict"]) == ("eval/reward", "better")
+    assert difference["difference"] == pytest.approx(mean(fast) - mean(slow))
+    assert column(answer("settings differ"), "param") == ["learning_rate"]
+    assert column(answer("learning rate do"), "learning_rate") == [5e-5, 3e-4]
+
+
+def test_no_checkpoint_to_keep_is_among_those_that_can_go(answer):
+    disposable = column(answer("can go"), "checkpoint_path")
+    assert set(disposable).isdisjoint(column(answer("should I keep"), "best_path_on_disk"))
+    assert {(row["name"], row["step"]) for row in answer("can go") if row["name"] in FAST} == {
+        (run, 30) for run in FAST
+    }
+
+
+def test_budgets(answer):
+    at_step = {run: mean(logged(run, "reward")[27:30]) for run in FAST + SLOW}
+    assert by_name(answer("at step 30"), "tail_mean") == pytest.approx(at_step)
+    within = {run: sum(tokens <= 10000 for tokens in logged(run, "num_tokens")) for run in FAST + SLOW}
+    assert by_name(answer("number of tokens"), "step") == within
+
+
+def test_first_to_a_reward(answer):
+    def first(values):
+        return next((step for step in range(5, 61) if mean(values[step - 5 : step]) >= 1.3), None)
+
+    expected = {run: first(logged(run, "reward")) for run in FAST + SLOW}
+    assert by_name(answer("1.3 first"), "step") == expected
+
+
+def test_largest_gradient(answer):
+    largest = max(max(logged(run, "grad_norm")) for run in FAST + SLOW)
+    assert column(answer("largest gradient"), "grad_norm")[2] == largest
+
+
+def test_length_and_reward(answer):
+    expected = {
+        run: correlation(logged(run, "reward"), logged(run, "completions/mean_length")) for run in FAST + SLOW
+    }
+    assert by_name(answer("longer completions"), "correlation") == pytest.approx(expected)
+
+
+def test_the_example_runs_are_healthy(answer):
+    assert by_name(answer("are sick"), "passed") == {"sft": 5, "dpo": 5} | dict.fromkeys(FAST + SLOW, 11)
+
+
+def test_repeated_evaluations(answer):
+    found = {row["name"]: [row["earlier"], row["kept"]] for row in answer("logged twice")}
+    assert found == {run: logged(run, "eval_reward")[-2:] for run in FAST + SLOW}
