@@ -42,7 +42,6 @@ def catalog_begun(root: Path) -> Iterator[None]:
             if unused := _begun.pop(root, None):
                 with suppress(Exception):
                     unused.result().close()
-                _clear_draft(root)
 
 
 def refresh_catalog(root: Path, snapshot: Snapshot) -> None:
@@ -55,12 +54,11 @@ def refresh_catalog(root: Path, snapshot: Snapshot) -> None:
             if (root / _STAMP).read_bytes() == _stamp(root, digest):
                 return
         with closing(_begun.pop(root).result() if root in _begun else _begin(root)) as draft:
-            draft.finish(snapshot, user_views)
+            _write(root / _DRAFT, draft.finish(snapshot, user_views))
         # A program that opened the old one for writing can have left a log, which would be replayed.
         (root / f"{CATALOG}.wal").unlink(missing_ok=True)
         os.replace(root / _DRAFT, root / CATALOG)  # a tool may hold the old one open
-        (root / _STAMP).unlink(missing_ok=True)
-        durable.write_file(root / _STAMP, _stamp(root, digest))
+        _write(root / _STAMP, _stamp(root, digest))
     except Exception as error:  # the catalog holds no data, so nothing that befalls it may fail a load
         cause = str(error).partition("\n")[0]
         log.warning(
@@ -68,14 +66,14 @@ def refresh_catalog(root: Path, snapshot: Snapshot) -> None:
             root / CATALOG,
             cause,
         )
-        _clear_draft(root)
+        with suppress(OSError):
+            (root / _DRAFT).unlink()
 
 
 def _begin(root: Path) -> "CatalogDraft":
     from .catalog_file import CatalogDraft  # imports DuckDB
 
-    _clear_draft(root)
-    return CatalogDraft(root / _DRAFT)
+    return CatalogDraft(root)
 
 
 def _digest(root: Path, snapshot: Snapshot, user_views: UserViews) -> str:
@@ -105,7 +103,6 @@ def _stamp(root: Path, digest: str) -> bytes:
     return f"{digest} {status.st_size} {status.st_mtime_ns}\n".encode()
 
 
-def _clear_draft(root: Path) -> None:
-    for name in (_DRAFT, f"{_DRAFT}.wal"):
-        with suppress(OSError):
-            (root / name).unlink()
+def _write(path: Path, data: bytes) -> None:
+    path.unlink(missing_ok=True)  # it may be another user's
+    durable.write_file(path, data)

@@ -3,13 +3,15 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import duckdb
 
 from .catalog_sql import Columns, changing_table, declared_table, marker_schema, stand_in
 from .definitions import Definition, built_in, escape_glob, in_dependency_order, quote_name, quote_text
-from .dictionary import Relation, describe_column, relations_of
+from .dictionary import Relation, describe_column, described
 from .errors import QueryError
 from .run_params import RUN_PARAMS
 from .snapshot import Snapshot
@@ -30,24 +32,21 @@ _FIXED_TABLES: dict[str, Columns] = {
 
 
 class CatalogDraft:
-    """A catalog in the making, at a path in the warehouse's root.
+    """A catalog in the making.
 
     Making one does the bulk of the work, all that depends on no data, so it can run beside the first load.
+    It lies in a temporary folder: DuckDB cannot write under every path, nor lock on every file system.
     """
 
-    def __init__(self, path: Path) -> None:
-        self._root = path.parent
-        self._connection = duckdb.connect(path, config=_SETTINGS)
-        try:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        with ExitStack() as stack:
+            self._path = Path(stack.enter_context(TemporaryDirectory(prefix="runlake-"))) / "draft.duckdb"
+            self._connection = stack.enter_context(duckdb.connect(self._path, config=_SETTINGS))
             self._made = self._begin()
-        except BaseException:
-            self.close()
-            raise
+            self.close = stack.pop_all().close
 
-    def close(self) -> None:
-        self._connection.close()
-
-    def finish(self, snapshot: Snapshot, user_views: UserViews) -> None:
+    def finish(self, snapshot: Snapshot, user_views: UserViews) -> bytes:
         """Adds the tables in place of their stand-ins, what rests on run_params, and the user's views."""
         queries = {name: declared_table(self._root, name) for name in _FIXED_TABLES}
         for name in {file.table for file in snapshot.files} - queries.keys() - TABLES.keys():
@@ -70,9 +69,11 @@ class CatalogDraft:
                         raise
                     problems.append(skipped(self._root, definition.name, error))
         self._comment(described(list(queries), added))
-        self._connection.execute("checkpoint")
+        self._connection.execute("checkpoint")  # closing would keep quiet about a full disk
+        self._connection.close()
         for problem in problems:
             log.warning(problem)
+        return self._path.read_bytes()
 
     def _begin(self) -> set[str]:
         """The names of what it made."""
@@ -167,11 +168,3 @@ def _comments(relation: Relation, views: Mapping[str, Columns]) -> Iterator[str]
     for column in views[relation.name]:
         if text := describe_column(relation, column):
             yield f"comment on column {name}.{quote_name(column)} is {quote_text(text)}"
-
-
-def described(table_names, definitions):  # TEMPORARY
-    from types import SimpleNamespace
-
-    return relations_of(
-        SimpleNamespace(table_names=table_names, definitions=definitions, make_all=lambda: None)
-    )

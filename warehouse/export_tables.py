@@ -8,8 +8,8 @@ import duckdb
 
 from .config import ExportSection
 from .csv_text import with_text_cells
-from .definitions import quote_text
-from .dictionary import Relation, describe_column, relations_of
+from .definitions import quote_name, quote_text
+from .dictionary import Relation, describe_column, described
 from .export_wide import warn_of_unknown_pins, wide_table
 from .run_filter import id_list, runs_meeting
 from .session import Session
@@ -111,15 +111,11 @@ def _write_file(result: duckdb.DuckDBPyRelation, path: Path) -> tuple[list[tuple
     if path.suffix == ".csv":
         result, options = with_text_cells(result), "format csv, header"
     else:
+        # DuckDB marks a column required if it can prove that it holds no NULL today. TRY hides the proof.
+        result = result.project(
+            ", ".join(f"try({name}) as {name}" for name in map(quote_name, result.columns))
+        )
         options = "format parquet, compression zstd"
     copy = f"copy exported to {quote_text(str(path))} ({options})"
     ((rows,),) = result.query("exported", copy).fetchall()
     return columns, rows
-
-
-def described(table_names, definitions):  # TEMPORARY
-    from types import SimpleNamespace
-
-    return relations_of(
-        SimpleNamespace(table_names=table_names, definitions=definitions, make_all=lambda: None)
-    )

@@ -45,7 +45,8 @@ bucketed as (
         logged_step + (width - logged_step % width) % width as step,
         min(logged_step) as first_step,
         max(logged_step) as last_step,
-        avg(value) as mean,
+        -- Scaling by a power of two is exact, and keeps a diverged run's sum from overflowing.
+        avg(value / 4294967296) * 4294967296 as mean,
         min(value) as min,
         max(value) as max,
         count(value) as n,
