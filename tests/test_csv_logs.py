@@ -88,6 +88,12 @@ def test_a_column_of_remarks_is_no_damage(src):
     assert [note.json for note in log.points.notes] == ['"by <redacted>,\\nlate"']
 
 
+def test_settings_and_rows_that_mention_an_epoch_are_no_header(src):
+    text = "Epochs,15,Rate,0.01\nstep,level,split,loss\n7,batch,train,2\n,epoch,val,1\n"
+    log = read(write_file(src / "a.csv", text), requested=True)
+    assert curves(log) == {"train loss": [(7, 2)], "eval loss": [(7, 1)]}
+
+
 def test_columns_of_one_name_stay_apart(src):
     log = read(write_file(src / "a.csv", "step,loss,loss\n1,2,3\n"), requested=True)
     assert curves(log) == {"train loss": [(1, 2)], "train loss (2)": [(1, 3)]}

@@ -101,6 +101,13 @@ def test_what_only_looks_like_a_log_is_not_taken(src, records):
     assert format_of(write_lines(src / "data.jsonl", records)) is None
 
 
+def test_naming_a_file_makes_a_log_of_plain_numbers_but_not_of_a_dump(src):
+    numbers = [{"step": 26, "score": n / 10} for n in range(5)]
+    assert format_of(write_lines(src / "a.jsonl", numbers), requested=True) == "jsonl"
+    dump = [{**record, "completion": "2"} for record in numbers]
+    assert format_of(write_lines(src / "a.jsonl", dump), requested=True) is None
+
+
 def test_one_object_in_a_json_file_is_a_result(src):
     assert format_of(write_lines(src / "best.json", [{"epoch": 3, "accuracy": 0.9}])) is None
     assert format_of(write_file(src / "best.json", json.dumps(STEPS[0], indent=2))) is None

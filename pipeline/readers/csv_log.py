@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,7 @@ class CsvReader(Reader):
         if rows is None or requested:
             return rows is not None
         dialect = dialect_of(rows.header, FORMAT, file.name)
-        if dialect.logs_every_epoch and len(rows.rows) > 1:
+        if dialect.logs_every_epoch and len(rows) > 1:
             return is_log(_Texts(rows), dialect, requested)
         return dialect.name is not None
 
@@ -67,8 +68,10 @@ class CsvReader(Reader):
                 raise BadFile(f"has no row that fits its header (see line {rows.damaged[0]}). Correct it.")
             return ()
         placed = place(table, dialect)
-        if placed is None or not is_log(table, dialect, requested=True):
-            raise NoLog("has no row with a step or an epoch, and other numbers.")
+        if placed is None:
+            raise NoLog("has no row with a step or an epoch.")
+        if not dialect.name and not is_log(table.head(), dialect, requested=True):
+            raise NoLog("holds prompts, completions or other text, and no metrics by step.")
         points, damaged = table.points(placed, dialect)
         report = damage_report(
             sorted({*rows.damaged, *damaged}), "cut, too long, or text in place of a number"
@@ -77,42 +80,49 @@ class CsvReader(Reader):
 
 
 class _Texts:
-    """The cells as they are written, which is enough to judge a file by."""
+    """The cells as they are written, which is enough to see how the epochs go."""
 
     def __init__(self, rows: Rows) -> None:
         self.keys: Sequence[str] = rows.header
-        self._rows = rows.rows[:SAMPLE]
+        self._rows = rows
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return min(len(self._rows), SAMPLE)
 
     def column(self, key: str) -> Sequence[Any]:
         index = self.keys.index(key)
-        return [row[index].strip().replace(",", ".") or None for row in self._rows]
+        return [self._rows.text(row, index).replace(",", ".") or None for row in range(len(self))]
 
 
 class _Columns:
     def __init__(self, rows: Rows) -> None:
-        from .csv_numbers import read_cells  # pyarrow.compute is slow to import
+        from .csv_numbers import read_cells  # polars is slow to import
 
         cells = read_cells(rows)
         mostly_numbers = cells.is_number.sum(axis=1) > cells.is_text.sum(axis=1)
         if (
             rows.open_ended and cells.is_text[-1, -1] and mostly_numbers[-1]
         ):  # cut within a number, as in `1e-`
-            rows.rows.pop()
+            del rows.cells[-len(rows.header) :], rows.lines[-1]
             cells = read_cells(rows)
         self.keys: Sequence[str] = rows.header
         self._rows, self._cells, self._mostly_numbers = rows, cells, mostly_numbers
 
     def __len__(self) -> int:
-        return len(self._rows.rows)
+        return self._cells.value.shape[1]
+
+    def head(self) -> "_Columns":
+        first = copy(self)
+        first._cells = self._cells._make(part[:, :SAMPLE] for part in self._cells)
+        return first
 
     def column(self, key: str) -> Sequence[Any]:
         index = self.keys.index(key)
-        values = np.where(self._cells.is_number[index], self._cells.value[index], None).tolist()  # type: ignore
+        logged = self._cells.value[index].astype(object)
+        logged[~self._cells.is_number[index]] = None
+        values = logged.tolist()
         for row in np.flatnonzero(self._cells.is_text[index]).tolist():
-            values[row] = self._rows.rows[row][index].strip()
+            values[row] = self._rows.text(row, index)
         return values
 
     def points(self, placed: Placement, dialect: Dialect) -> tuple[Points, list[int]]:
@@ -132,14 +142,14 @@ class _Columns:
         notes = []
         for entry, index in np.argwhere(texts.T).tolist():
             key = series[feeds[index, entry]].raw_key
-            text = redact(key, self._rows.rows[entry][index].strip())
+            text = redact(key, self._rows.text(entry, index))
             notes.append(Note(0, entry, key, json.dumps(text, ensure_ascii=False)))
         damaged = misplaced | texts[self._mostly_numbers].any(axis=0)
         points = Points.of(series, placed.records, feeds[column, row], row, value[column, row], notes)
         return points, [self._rows.lines[entry] for entry in np.flatnonzero(damaged).tolist()]
 
     def _series(self, placed: Placement, dialect: Dialect) -> tuple[list[Series], Any]:
-        """The series, and for each cell the position of its own, or -1. Rows are judged once for each shape."""
+        """The series, and for each cell the position of its own, or -1 if it feeds none."""
         named = [bool(key) and not re.fullmatch(r"unnamed:_\d+", plain(key)) for key in self.keys]
         filled = (self._cells.is_number | self._cells.is_text).T & named
         shapes = np.ascontiguousarray(np.packbits(filled, axis=1))

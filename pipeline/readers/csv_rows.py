@@ -4,8 +4,9 @@ import csv
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, repeat
 
+from ..records import as_number
 from .dialects import plain, position_keys
 
 _DELIMITERS = ",;\t|"
@@ -17,12 +18,19 @@ _MOST_LINES_ABOVE = 30
 class Rows:
     header: list[str]
     delimiter: str
-    rows: list[list[str]] = field(default_factory=list)
+    # Row after row.
+    cells: list[str] = field(default_factory=list)
     # The line of each row, and the lines that hold none.
     lines: list[int] = field(default_factory=list)
     damaged: list[int] = field(default_factory=list)
     # The last row has no line end, so its writer may be in the middle of it.
     open_ended: bool = False
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def text(self, row: int, column: int) -> str:
+        return self.cells[row * len(self.header) + column].strip()
 
 
 def split_rows(text: str) -> Rows | None:
@@ -33,7 +41,11 @@ def split_rows(text: str) -> Rows | None:
             cells = _cells(line, delimiter)
             if _is_header(cells):
                 found = Rows(_names(cells), delimiter)
-                _fill(found, source.readlines(), number + 1)
+                lines = source.readlines()
+                if not _fill_tidy(found, lines, number + 1):
+                    _fill(found, lines, number + 1)
+                unended = not text.endswith(("\n", "\r"))
+                found.open_ended = unended and found.lines[-1:] == [number + len(lines)]
                 return found
     return None
 
@@ -46,13 +58,13 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 
 def _is_header(cells: list[str]) -> bool:
-    names = [plain(cell).lstrip("#_\ufeff") for cell in cells if cell.strip()]
-    # A line such as `epochs,50` above the table is a setting.
-    return (
-        len(names) > 1
-        and not position_keys().isdisjoint(names)
-        and not all(name[:1].isdigit() for name in names if name not in position_keys())
-    )
+    names = [plain(cell).lstrip("#\ufeff").removeprefix("_") for cell in cells if cell.strip()]
+    # A line such as `epochs,50` above the table is a setting, though a column may be called after a class.
+    return len(names) > 1 and not position_keys().isdisjoint(names) and 2 * _count_numbers(cells) < len(names)
+
+
+def _count_numbers(cells: list[str]) -> int:
+    return sum(as_number(cell.replace(",", ".")) is not None for cell in cells)
 
 
 def _names(cells: list[str]) -> list[str]:
@@ -66,21 +78,37 @@ def _names(cells: list[str]) -> list[str]:
     return names
 
 
+def _position_column(header: list[str]) -> int:
+    return next((index for index, name in enumerate(header) if plain(name) in position_keys()), 0)
+
+
+def _fill_tidy(found: Rows, lines: list[str], first: int) -> bool:
+    """A table as a logger writes it has no quotes and no odd rows, and can be split all at once."""
+    width, text = len(found.header), found.delimiter.join(lines)
+    if '"' in text or set(map(str.count, lines, repeat(found.delimiter))) != {width - 1}:
+        return False
+    cells = text.split(found.delimiter)
+    if not all(map(str.isdigit, map(str.strip, cells[_position_column(found.header) :: width]))):
+        return False
+    found.cells, found.lines = cells, list(range(first, first + len(lines)))
+    return True
+
+
 def _fill(found: Rows, lines: list[str], first: int) -> None:
     width, unended = len(found.header), bool(lines) and not lines[-1].endswith(("\n", "\r"))
     numbered = list(_rows(lines, found.delimiter, first, width))
     # Only in a table with gaps does a short row mean that its last cells are blank, and not that it was cut.
     has_gaps = any(len(row) == width and not row[-1].strip() and any(row) for _, row in numbered)
-    telling = [index for index, name in enumerate(found.header) if plain(name) in position_keys()][:1] or [0]
+    position, rows = _position_column(found.header), []
     columns: list[int] | None = None
     for number, row in numbered:
-        if len(row) == width and columns is None and row[telling[0]].strip().isdigit():
-            found.rows.append(row)
+        if len(row) == width and columns is None and row[position].strip().isdigit():
+            rows.append(row)
             found.lines.append(number)
             continue
         if not "".join(row).strip("\x1a \t") or row[0].startswith(("# ", "```")):
             continue
-        if _is_header(row):  # a later launch's, whose columns may differ
+        if _is_header(row) and not _count_numbers(row):  # a later launch's, whose columns may differ
             names = _names(row)
             found.header += [name for name in names if name not in found.header]
             columns, width = (
@@ -95,12 +123,11 @@ def _fill(found: Rows, lines: list[str], first: int) -> None:
         if columns is not None:
             cells = dict(zip(columns, row, strict=False))
             row = [cells.get(index, "") for index in range(len(found.header))]
-        found.rows.append(row[: len(found.header)])
+        rows.append(row[: len(found.header)])
         found.lines.append(number)
-    for row in found.rows:
-        if len(row) < len(found.header):
-            row += [""] * (len(found.header) - len(row))
-    found.open_ended = unended and found.lines[-1:] == [first + len(lines) - 1]
+    for row in rows:
+        found.cells += row
+        found.cells += [""] * (len(found.header) - len(row))
 
 
 def _rows(lines: list[str], delimiter: str, first: int, width: int) -> Iterator[tuple[int, list[str]]]:

@@ -199,17 +199,18 @@ def is_log(table: Table, dialect: Dialect, requested: bool) -> bool:
         return True
     rows = np.flatnonzero(~placed.stepless).tolist()
     kinds = {
-        key: Counter(_kind(values[row]) for row in rows)
+        key: Counter(_kind(key, values[row]) for row in rows)
         for key, values in ((key, table.column(key)) for key in table.keys if key not in placed.spent)
     }
     numeric = [plain(key) for key, kind in kinds.items() if kind["number"]]
-    if not numeric or requested:
-        return bool(numeric) or any(map(_MEASURE.search, map(plain, kinds)))
     wordy = [plain(key) for key, kind in kinds.items() if 2 * kind["text"] > len(rows)]
     steps = placed.records.step[rows]
     if any(map(_CONTENT.fullmatch, wordy)):
         # A log may show a sample at each step. A dump has several, or no loss.
-        return any("loss" in key for key in numeric) and len(steps) > 1 and bool((np.diff(steps) > 0).all())
+        measured = any(_MEASURE.search(key) if requested else "loss" in key for key in numeric)
+        return measured and (requested or len(steps) > 1) and bool((np.diff(steps) > 0).all())
+    if requested or not numeric:
+        return requested and bool(numeric or any(map(_MEASURE.search, map(plain, kinds))))
     if len(rows) > 1 and placed.runs and len({placed.runs[row] for row in rows}) == len(rows):
         return False
     if len(rows) > 2 and not np.ptp(steps) and not any("loss" in key for key in numeric):
@@ -217,11 +218,13 @@ def is_log(table: Table, dialect: Dialect, requested: bool) -> bool:
     return len(numeric) > len(wordy) or any(map(_MEASURE.search, numeric))
 
 
-def _kind(value: Any) -> str | None:
+def _kind(key: str, value: Any) -> str | None:
     if type(value) is dict:
         return "number" if any(type(inner) in (int, float) for inner in value.values()) else "text"
     if value is None or type(value) is bool:
         return None
+    if type(value) is str and _CONTENT.fullmatch(plain(key)):  # the answer to a sum is text too
+        return "text"
     return "text" if as_number(value) is None else "number"
 
 
