@@ -26,6 +26,7 @@ log = logging.getLogger("runlake")
 # Long enough for an adaptive cluster to get a node, or for a lost worker to be replaced.
 _SECONDS_WITHOUT_WORKERS = 600.0
 _POLL_SECONDS = 5.0
+_CONNECT_SECONDS = 30
 
 
 def require_dask() -> None:
@@ -40,7 +41,7 @@ def connect(address: str, roots: list[Root]) -> Iterator["Cluster"]:
     from prefect_dask.client import PrefectDaskClient
 
     try:
-        client = PrefectDaskClient(address, set_as_default=False)
+        client = PrefectDaskClient(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise RunlakeError(
             f"Cannot reach a Dask scheduler at {storable(address)}. Check that it is running, and give the "

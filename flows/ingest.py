@@ -71,6 +71,11 @@ def _commit(load: Load) -> IngestReport:
     return load.commit()
 
 
+@task(name="export", **_ONCE)
+def _export(load: Load, report: IngestReport) -> None:
+    load.export(report)
+
+
 def _as_tasks(batches: Iterable[Batch], process: Process, in_flight: int) -> Iterator[BatchResult]:
     waiting = iter(batches)
     running: list[PrefectFuture[BatchResult]] = []
@@ -103,7 +108,12 @@ def _load(request: Request, cluster: Cluster | None) -> IngestReport:
         _crawl(load)
         workers = request.jobs or (cluster.count_threads() if cluster else load.workers)
         load.read(partial(_run_batches, workers=workers, cluster=cluster), workers)
-        return _commit(load)
+        report = _commit(load)
+        # Before the export, which may fail: no later load finds these findings new.
+        outcome.alert(report)
+        if request.export:
+            _export(load, cast(IngestReport, quote(report)))
+        return report
 
 
 class _IngestFlow(Flow[..., IngestReport]):

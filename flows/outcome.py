@@ -6,7 +6,7 @@ from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
 from prefect.events import emit_event
 
-from ..pipeline.report import FileProblem, Finding, IngestReport
+from ..pipeline.report import ExportFailed, FileProblem, Finding, IngestReport
 from ..warehouse.errors import RunlakeError
 from .stored import storable, warehouse_key
 
@@ -16,7 +16,7 @@ _ITEMS_SHOWN = 100
 _SEVERITIES = {"critical": 0, "warning": 1}
 
 
-def publish(report: IngestReport) -> None:
+def alert(report: IngestReport) -> None:
     for finding in report.new_findings:
         if finding.severity == "critical":
             emit_event(
@@ -29,6 +29,9 @@ def publish(report: IngestReport) -> None:
                 },
                 payload=finding.model_dump(mode="json"),
             )
+
+
+def publish(report: IngestReport, preface: str = "") -> None:
     counts = (
         f"Runs: {report.runs_new:,} new, {report.runs_updated:,} updated, "
         f"{report.runs_unchanged:,} unchanged. "
@@ -36,12 +39,16 @@ def publish(report: IngestReport) -> None:
     )
     get_run_logger().info(counts)
     create_markdown_artifact(
-        _markdown(report), key=f"runlake-{warehouse_key(report.warehouse)}", description=counts
+        preface + _markdown(report), key=f"runlake-{warehouse_key(report.warehouse)}", description=counts
     )
 
 
 def publish_failure(error: RunlakeError) -> None:
-    create_markdown_artifact(f"# The load failed\n\n{_literal(str(error))}\n", description="The load failed.")
+    reason = f"{_literal(str(error))}\n\n"
+    if isinstance(error, ExportFailed) and error.report:
+        publish(error.report, preface=reason)
+    else:
+        create_markdown_artifact(reason, description="The load failed.")
 
 
 def _markdown(report: IngestReport) -> str:

@@ -30,7 +30,7 @@ from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, get_current_settings, t
 from prefect.states import Cancelled, Crashed, Pending
 from prefect.types.entrypoint import EntrypointType
 
-from ..pipeline.report import IngestReport
+from ..pipeline.report import ExportFailed, IngestReport
 from ..warehouse.errors import RunlakeError
 from .cadence import Cadence
 from .children import child
@@ -42,6 +42,7 @@ from .stored import storable, warehouse_key
 log = logging.getLogger("runlake")
 
 _POLL_SECONDS = 2.0
+_VERIFY_SECONDS = 30.0
 
 Outcome = IngestReport | RunlakeError
 
@@ -104,6 +105,7 @@ class Served:
         self._id = deployment_id
         self._parameters = parameters
         self._server = server
+        self._verify_at = 0.0
         self.deployment = f"{ingest_flow.name}/{name}"
         self.ui = server.address if server else storable(get_current_settings().ui_url)
 
@@ -149,10 +151,12 @@ class Served:
 
     def _claim_due_run(self) -> FlowRun | None:
         """The latest of the runs that are due. One load does the work of all of them."""
+        if time.monotonic() > self._verify_at:
+            self._require_deployment()
         due = self._client.get_scheduled_flow_runs_for_deployments([self._id], datetime.now(UTC))
         ours = []
         for run in sorted(due, key=lambda run: run.expected_start_time or datetime.now(UTC)):
-            if run.parameters == storable(self._parameters):
+            if _given(run.parameters) == _given(storable(self._parameters)):
                 ours.append(run)
             else:
                 # Otherwise whoever reaches the server could have this account read and write any path.
@@ -164,6 +168,13 @@ class Served:
         if ours and self._client.set_flow_run_state(ours[-1].id, Pending()).status == SetStateStatus.ACCEPT:
             return cast(FlowRun, ours[-1])
         return None
+
+    def _require_deployment(self) -> None:
+        try:
+            self._client.read_deployment(self._id)
+        except ObjectNotFound:
+            raise RunlakeError(f"{self.deployment} was deleted in Prefect, so the schedule ends.") from None
+        self._verify_at = time.monotonic() + _VERIFY_SECONDS
 
     def _skip(self, run_id: UUID, reason: str) -> None:
         self._client.set_flow_run_state(run_id, Cancelled(name="Skipped", message=reason), force=True)
@@ -186,9 +197,10 @@ class Served:
                 self._settle(run, Cancelled(message="The schedule was stopped."), overrule_crash=True)
                 raise
             answer.seek(0)
-            result = json.loads(answer.read() or "{}")
-        if "report" in result:
-            return IngestReport(**result["report"])
+            result = json.loads(answer.read() or "{}") if process.returncode == 0 else {}
+        if result.get("report"):
+            report = IngestReport(**result["report"])
+            return ExportFailed(result["error"], report) if "error" in result else report
         if cancelled:
             self._settle(run, Cancelled(), overrule_crash=True)
             return RunlakeError("It was cancelled in Prefect.")
@@ -216,6 +228,11 @@ class Served:
         if state and (not state.is_final() or (overrule_crash and state.is_crashed())):
             with suppress(httpx.HTTPError, ObjectNotFound):
                 self._client.set_flow_run_state(run.id, final, force=True)
+
+
+def _given(parameters: dict[str, Any]) -> dict[str, Any]:
+    """The UI's form fills in defaults, all of which are empty or false."""
+    return {name: value for name, value in parameters.items() if value}
 
 
 def _explain_exit(code: int) -> str:

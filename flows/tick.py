@@ -1,6 +1,6 @@
 """One flow run of a schedule, in a process of its own, whose crash or memory the schedule does not share.
 
-Reads the run's id and arguments as a line of JSON, and prints its report or its error as JSON.
+Reads the run's id and arguments as a line of JSON, and prints its report, its error or both as JSON.
 """
 
 import json
@@ -20,7 +20,7 @@ def _run(flow_run_id: UUID, parameters: dict[str, Any]) -> dict[str, Any]:
     from prefect.exceptions import Abort, Pause
     from prefect.flow_engine import run_flow_sync
 
-    from ..pipeline.report import IngestReport
+    from ..pipeline.report import ExportFailed, IngestReport
     from .direct import quiet_libraries, talking_to_api
     from .ingest import ingest_flow
 
@@ -30,14 +30,15 @@ def _run(flow_run_id: UUID, parameters: dict[str, Any]) -> dict[str, Any]:
             with get_client(sync_client=True) as client:
                 flow_run = client.read_flow_run(flow_run_id)
             report = run_flow_sync(ingest_flow, flow_run, parameters)
+    except ExportFailed as error:
+        return {"error": str(error), "report": error.report and error.report.model_dump()}
     except RunlakeError as error:
         return {"error": str(error)}
     except (Abort, Pause):
         report = None
-    return {"report": report.model_dump()} if isinstance(report, IngestReport) else {"error": _STOPPED}
-
-
-_STOPPED = "It was stopped in Prefect."
+    if isinstance(report, IngestReport):
+        return {"report": report.model_dump()}
+    return {"error": "It was stopped in Prefect."}
 
 
 def main() -> None:

@@ -95,25 +95,24 @@ def _cadence(target: Target, every: str | None, cron: str | None, timezone: str 
 
 
 def _show(outcomes: "Iterator[Outcome]") -> None:
-    known: set[tuple[str, str]] = set()
+    from ...pipeline.report import ExportFailed
+
+    known: set[str] = set()
     for outcome in outcomes:
         now = time.strftime("%Y-%m-%d %H:%M:%S")
+        report = outcome.report if isinstance(outcome, ExportFailed) else outcome
+        if report and not isinstance(report, RunlakeError):
+            # The same broken file would otherwise fill the log, tick after tick.
+            fresh = {
+                "rejected": [problem for problem in report.rejected if repr(problem) not in known],
+                "warnings": [problem for problem in report.warnings if repr(problem) not in known],
+            }
+            known = set(map(repr, [*report.rejected, *report.warnings]))
+            warn_of_problems(report.model_copy(update=fresh))
+            click.echo(f"{now} ", nl=False)
+            print_summary(report)
         if isinstance(outcome, RunlakeError):
-            warn(f"The load at {now} failed, and the schedule goes on. {outcome}")
-            continue
-        # The same broken file would otherwise fill the log, tick after tick.
-        fresh = {
-            "rejected": [
-                problem for problem in outcome.rejected if (problem.path, problem.reason) not in known
-            ],
-            "warnings": [
-                problem for problem in outcome.warnings if (problem.path, problem.reason) not in known
-            ],
-        }
-        known = {(problem.path, problem.reason) for problem in (*outcome.rejected, *outcome.warnings)}
-        warn_of_problems(outcome.model_copy(update=fresh))
-        click.echo(f"{now} ", nl=False)
-        print_summary(outcome)
+            warn(f"The flow run at {now} failed, and the schedule goes on. {outcome}")
 
 
 @contextmanager
