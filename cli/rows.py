@@ -115,7 +115,7 @@ def _table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     table = Table(*headers, box=SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in cells[1:]:
         table.add_row(*map(Text, row[: len(widths)]))
-    Console(width=room).print(table)
+    Console(width=room, height=TABLE_ROWS).print(table)
     if len(widths) < len(columns):
         note(f"No room for {', '.join(columns[len(widths) :])}. Widen the window, or pipe to `less -S`.")
     if len(rows) > TABLE_ROWS:

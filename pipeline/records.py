@@ -3,9 +3,9 @@
 import json
 import re
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -27,16 +27,32 @@ _NUMBER = re.compile(
 _LARGEST_STEP = 2.0**63
 
 
+class Matrix(NamedTuple):
+    """The records that have one set of keys."""
+
+    keys: tuple[str, ...]
+    # The position of each among all records.
+    members: Ints
+    # A row for each, and a column for each key.
+    numbers: Floats
+    # Row, column and value of the cells that are no numbers.
+    others: list[tuple[int, int, Any]]
+
+
 def points_from_records(records: Sequence[dict[str, Any]], layout_of: LayoutOf) -> Points:
     """Nested objects are flattened with `/`. Text and lists become notes. Entries are positions."""
-    axes = {axis: np.full(len(records), np.nan) for axis in ("step", "epoch", "wall_time", "elapsed")}
+    return points_from_matrices(_matrices(records), len(records), layout_of)
+
+
+def points_from_matrices(matrices: Iterable[Matrix], records: int, layout_of: LayoutOf) -> Points:
+    axes = {axis: np.full(records, np.nan) for axis in ("step", "epoch", "wall_time", "elapsed")}
     position: dict[Series, int] = {}
     series_index, record_index, values = [], [], []
     loose_notes: list[tuple[int, str, Any]] = []
     shares_series = False
 
-    for keys, members, matrix, others in _matrices(records):
-        layout, rows = layout_of(keys, len(members)), np.array(members)
+    for keys, rows, matrix, others in matrices:
+        layout = layout_of(keys, len(rows))
         columns, numbers = [], []
         known = len(position)
         for column, role in enumerate(layout):
@@ -53,7 +69,7 @@ def points_from_records(records: Sequence[dict[str, Any]], layout_of: LayoutOf) 
                 is_number[row, column] = False
                 if (role := layout[column]) is not None:
                     loose_notes.append(
-                        (members[row], keys[column] if isinstance(role, str) else role.raw_key, value)
+                        (int(rows[row]), keys[column] if isinstance(role, str) else role.raw_key, value)
                     )
             keep = is_number.T[columns].ravel()
         series_index.append(np.repeat(np.array(numbers, np.int64), len(rows))[keep])
@@ -69,7 +85,7 @@ def points_from_records(records: Sequence[dict[str, Any]], layout_of: LayoutOf) 
         for parts in (series_index, record_index, values)
     ]
     if shares_series:
-        order = np.argsort(columns[0] * len(records) + columns[1], kind="stable")
+        order = np.argsort(columns[0] * records + columns[1], kind="stable")
         columns = [column[order] for column in columns]
     return _placed(tuple(position), axes, columns[0], columns[1], columns[2], loose_notes)
 
@@ -113,10 +129,7 @@ def _number_stepless(
     return Records.joined([records, own]), record_index
 
 
-def _matrices(
-    records: Sequence[dict[str, Any]],
-) -> Iterator[tuple[tuple[str, ...], list[int], Floats, list[tuple[int, int, Any]]]]:
-    """For each set of keys: the records that have it, their numbers, and the cells that are no numbers."""
+def _matrices(records: Sequence[dict[str, Any]]) -> list[Matrix]:
     groups: dict[tuple[str, ...], list[int]] = {}
     for index, keys in enumerate(map(tuple, records)):
         groups.setdefault(keys, []).append(index)
@@ -124,13 +137,12 @@ def _matrices(
     for keys, members in groups.items():
         cells = list(chain.from_iterable(map(dict.values, map(records.__getitem__, members))))
         if (numbers := _packed(cells)) is not None:
-            found.append((keys, members, numbers.reshape(len(members), len(keys)), []))
+            found.append(Matrix(keys, np.array(members), numbers.reshape(len(members), len(keys)), []))
         elif dict in set(map(type, cells)):
-            yield from _matrices([flatten(record) for record in records])
-            return
+            return _matrices([flatten(record) for record in records])
         else:
-            found.append((keys, members, *_mixed_matrix(cells, len(keys))))
-    yield from found
+            found.append(Matrix(keys, np.array(members), *_mixed_matrix(cells, len(keys))))
+    return found
 
 
 def _packed(cells: list[Any]) -> Floats | None:

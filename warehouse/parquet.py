@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from .tables import METRICS, SUPERSEDED, Table
+from .tables import METRICS, SERIES, SUPERSEDED, Table
 
 ROW_GROUP_ROWS = 60_000
 
@@ -81,21 +81,24 @@ def to_rows(data: pa.Table) -> list[Row]:
 
 def encode(table: Table | None, data: pa.Table) -> bytes:
     """Parquet for a declared table, or with None for any other."""
-    options: dict[str, Any] = {}
-    if table in (METRICS, SUPERSEDED):
-        options = {
+    options: dict[str, Any] = {"compression": "zstd", "compression_level": 1}
+    if table is METRICS or table is SUPERSEDED:
+        options |= {
             "use_dictionary": _text_columns(table),
-            "column_encoding": dict.fromkeys(("step", "entry", "wall_time"), "DELTA_BINARY_PACKED"),
+            "column_encoding": dict.fromkeys(("step", "entry", "tokens", "wall_time"), "DELTA_BINARY_PACKED"),
             "write_statistics": ["run_id", "split", "metric"],
             "write_batch_size": ROW_GROUP_ROWS,
+            "max_rows_per_page": ROW_GROUP_ROWS,
+            # Runs of a sweep repeat one another's epochs, which a higher level finds.
+            "compression_level": dict.fromkeys(table.column_names, 1) | {"epoch": 3},
         }
+    elif table == SERIES:
+        options = {"compression": "snappy"}  # most views spend their time on decoding it
     sink = pa.BufferOutputStream()
     # Without the Arrow schema, every reader sees plain strings where we hold dictionaries.
     pq.write_table(
         data,
         sink,
-        compression="zstd",
-        compression_level=1,
         row_group_size=ROW_GROUP_ROWS,
         store_schema=False,
         **options,

@@ -10,9 +10,10 @@ from typing import Any
 from ...warehouse.errors import BadFile
 from ..params import flatten_params
 from ..points import DEFAULT_DATASET, Points, Series
-from ..records import Layout, as_number, points_from_records
+from ..records import Layout, as_number, points_from_matrices, points_from_records
 from ..sources import Folder, SourceFile, name_of, parent_of
 from .base import Log, Reader
+from .flat_json import flat_matrices
 from .json_text import as_utf8, head_text, parse_json, unwrapped
 
 FORMAT = "trainer_state"
@@ -102,6 +103,8 @@ class StateText:
         return cls(data, opening.end() if opening else None)
 
     def parse(self) -> Log:
+        if log := self._parse_flat():
+            return log
         state = parse_json(self.data)
         if isinstance(state, list):
             state = {"log_history": state}
@@ -112,6 +115,24 @@ class StateText:
                 "Rename it or exclude it."
             )
         return _describe(state, points_from_records(history, _layout))
+
+    def _parse_flat(self) -> Log | None:
+        """The quick way, for the usual history that has only numbers."""
+        data, start = self.data, self.history_start
+        if start is None or (closing := data.find(b"]", start)) < 0:
+            return None
+        end = data.rfind(b"}", start, closing) + 1
+        flat = flat_matrices(data, start, end) if end else None
+        state = self._without_history(end) if flat else None
+        return _describe(state, points_from_matrices(*flat, _layout)) if flat and state else None
+
+    def _without_history(self, end: int) -> dict[str, Any] | None:
+        """The rest of the state, if its history really ends there."""
+        try:
+            state = parse_json(self.data[: self.history_start] + b"0" + self.data[end:])
+        except BadFile:
+            return None
+        return state if isinstance(state, dict) and state.get("log_history") == [0] else None
 
     def parse_as_start_of(self, longer: "StateText") -> Log | None:
         """What the state declares, without points, if its history is byte for byte the start of another's."""
@@ -129,11 +150,8 @@ class StateText:
                 and longer.data.startswith(history, longer.history_start)
                 and _ENTRY_ENDS.match(longer.data, longer.history_start + len(history))
             ):
-                try:
-                    log = StateText(data[: self.history_start] + data[closing:], None).parse()
-                except BadFile:
-                    return None
-                return None if len(log.points) else log
+                state = self._without_history(end)
+                return _describe(state, Points.empty()) if state and "global_step" in state else None
         return None
 
 
