@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from .identify_launches import Stream
-from .points import CONTINUED, Hashes, Points, mix
+from .points import CONTINUED, REPEATED_STEP, Hashes, Points, mix
 from .readers.tracker_facts import CountedLog
 from .run import Facts, Link, Run
 from .run_params import as_params, set_params, source_name
@@ -63,11 +63,20 @@ def _merged(known: Points, launch: Points, began: float) -> Points:
     merged = others.between_entries(0, cut)
     for part in (launch, others.between_entries(cut, end)):
         merged = merged.followed_by(part.numbered_after(merged))
-    # Each launch that ends writes closing figures, at its own last step.
-    entry, closing = merged.entry, merged.in_split("summary")
-    last = np.zeros(len(merged.series), np.int64)
-    np.maximum.at(last, merged.series_index[closing], entry[closing])
-    return merged.superseding(closing & (entry < last[merged.series_index]), CONTINUED)
+    return _with_reasons(merged)
+
+
+def _with_reasons(points: Points) -> Points:
+    """Marks what gives way now, so that a run's history is the same whether it was just read or was stored."""
+    step, closing = points.step, points.in_split("summary")
+    # Each launch that ends writes closing figures, at its own last step. Only the last of them stand.
+    place = np.where(closing, 0, step)
+    order = np.lexsort((points.entry, place, points.series_index))
+    followed = (np.diff(points.series_index[order]) == 0) & (np.diff(place[order]) == 0)
+    earlier = order[:-1][followed]
+    reason = np.zeros(len(points), np.uint8)
+    reason[earlier] = np.where(closing[earlier], CONTINUED, REPEATED_STEP)
+    return replace(points, reason=reason)
 
 
 def _sightings(points: Points) -> Hashes:

@@ -24,7 +24,7 @@ class _Fetched(SourceFile):
 
 
 def prefetched(jobs: Sequence[HomeJob]) -> Iterator[HomeJob]:
-    """The same jobs. Each holds up to 64 MB of its remote files in memory, so let go of it when it is done."""
+    """The same jobs. Each holds up to 64 MB of its remote files in memory, for as long as it is kept."""
     pool = ThreadPoolExecutor(DOWNLOADS)
     ahead: deque[tuple[HomeJob, list[int]]] = deque()
     try:

@@ -257,6 +257,15 @@ def test_a_live_wal_is_seen_and_nothing_is_written_beside_it(src, lake):
             writer.rollback()
 
 
+def test_the_wal_of_a_linked_database_is_found(src, tmp_path):
+    store = place("mlflow.db", tmp_path)
+    (src / "mlflow.db").symlink_to(store)
+    with closing(sqlite3.connect(store, isolation_level=None)) as writer:
+        writer.execute("pragma journal_mode = wal")
+        insert(writer, "silent", "x", 1.0, 1)
+        assert "silent" in [log.name for log in read(src / "mlflow.db")]
+
+
 def test_what_a_writer_has_not_committed_is_not_loaded(src):
     store = place("mlflow.db", src)
     committed = sum(len(log.points) for log in read(store))

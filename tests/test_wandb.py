@@ -250,7 +250,7 @@ def test_an_axis_that_is_declared_late_renumbers_what_was_loaded(src, lake):
         write_launch(src, records)
         lake.ingest(src)
     assert curve(lake, "id") == [(100, 3), (200, 2)]
-    assert lake.column("select distinct raw_key from metrics") == ["loss"]
+    assert lake.value("select count(*) from superseded") == 0
 
 
 def test_files_that_cannot_be_read_say_why(src, lake):

@@ -48,7 +48,7 @@ def read_database(file: SourceFile) -> list[Log]:
         if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR")):
             raise OSError(f"{error}, in the temporary folder") from None
         raise BadFile(
-            f"is a damaged database ({error}). Copy it again, with its -wal file if it has one, or exclude it."
+            f"is a damaged database ({error}). Copy it again, with any -wal file, or exclude it."
         ) from None
 
 

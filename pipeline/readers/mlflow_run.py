@@ -96,7 +96,7 @@ def _curve(rows: list[Logged]) -> tuple[Floats, Floats, Ints]:
 
 
 def _with_running_totals(series: list[Series], series_index: Ints, steps: Ints) -> tuple[list[Series], Ints]:
-    """A Trainer may log a closing key, such as train_runtime, with each step too. That is a training curve."""
+    """A Trainer may log train_runtime, a closing figure, with each step too. That is a training curve."""
     for index, one in enumerate(list(series)):
         if one.split == "summary" and one.raw_key == "train_runtime":
             earlier = np.flatnonzero(series_index == index)[:-1]

@@ -1,9 +1,10 @@
 """A consistent, private copy of an SQLite database that another program may be writing.
 
-SQLite itself cannot be pointed at the source. Even read-only, it creates -wal and -shm files beside a database
-in WAL mode; as `immutable` it misses what the WAL holds; and a long read would lock the training job out.
+SQLite cannot be pointed at the source. Even read-only, it creates -wal and -shm files beside a database in
+WAL mode; as `immutable` it misses what the WAL holds; and a long read would lock the training job out.
 """
 
+import os
 import shutil
 import sqlite3
 from collections.abc import Iterator
@@ -14,17 +15,19 @@ from tempfile import TemporaryDirectory
 from ..sources import LocalStorage, SourceFile, native_path
 
 MAGIC = b"SQLite format 3\0"
-JOURNALS = ("-wal", "-journal")
 
+_JOURNALS = ("-wal", "-journal")
 _ATTEMPTS = 3
 _HEADER, _WAL_HEADER = 100, 32
 
 
 def journals_of(file: SourceFile) -> list[SourceFile]:
+    # They lie beside the database itself, and not beside a link to it.
+    path = os.path.realpath(file.path) if isinstance(file.storage, LocalStorage) else file.path
     found = []
-    for ending in JOURNALS:
+    for ending in _JOURNALS:
         with suppress(FileNotFoundError):
-            found.append(file.storage.describe(file.path + ending))
+            found.append(file.storage.describe(path + ending))
     return [journal for journal in found if journal.size]
 
 
@@ -32,23 +35,23 @@ def journals_of(file: SourceFile) -> list[SourceFile]:
 def private_copy(file: SourceFile) -> Iterator[Path]:
     """Opening the copy replays its WAL, or rolls back what was not committed."""
     with TemporaryDirectory(prefix="runlake-") as folder:
-        for attempt in range(_ATTEMPTS):
-            copy = Path(folder, "copy")
+        copy = Path(folder, "copy")
+        for _ in range(_ATTEMPTS):
             with suppress(FileNotFoundError):  # a journal that went away just now
                 if _copied_while_still(file, copy):
                     break
             for stale in Path(folder).iterdir():
                 stale.unlink()
-            if attempt == _ATTEMPTS - 1:
-                _copy_under_lock(file, copy)
-        yield Path(folder, "copy")
+        else:
+            _copy_under_lock(file, copy)
+        yield copy
 
 
 def _copied_while_still(file: SourceFile, copy: Path) -> bool:
     before = _state(file)
     _copy(file.storage.describe(file.path), copy)
     for journal in journals_of(file):
-        _copy(journal, Path(f"{copy}{journal.path.removeprefix(file.path)}"))
+        _copy(journal, Path(f"{copy}-{journal.name.rpartition('-')[2]}"))
     return _state(file) == before
 
 

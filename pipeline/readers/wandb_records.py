@@ -16,7 +16,8 @@ _FULL, _FIRST, _MIDDLE, _LAST = 1, 2, 3, 4
 # The fields that are read, as `number name type`; a type with a * repeats. Console output, system metrics
 # and the description of machine and user are other fields, so they are never decoded.
 _MESSAGES = {
-    "Record": "2 history History, 3 summary Changes, 5 config Changes, 12 metric Metric, 17 run Run, 18 exit Exit",
+    "Record": "2 history History, 3 summary Changes, 5 config Changes, 12 metric Metric, 17 run Run, "
+    "18 exit Exit",
     "History": "1 item Item*, 2 step Step",
     "Step": "1 num int64",
     "Item": "1 key bytes, 2 nested_key bytes*, 3 latest_from_history bool, 16 value_json bytes",
@@ -29,7 +30,7 @@ _MESSAGES = {
 
 
 class RecordFile:
-    """Yields the records that are whole. A cut last one is no damage: a live file is written block by block."""
+    """Yields the whole records. A cut last one is no damage: a live file is written block by block."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
