@@ -102,6 +102,10 @@ def _trainer_name(series: Series) -> str:
 
 
 def _keyed_name(series: Series) -> str:
+    group, _, rest = series.raw_key.partition("/")
+    if series.source_format == "tensorboard" and rest and group in {"train", "eval", "test"} - {series.split}:
+        # A Trainer's entry gave the split. Its callback writes `eval_x` as `eval/x`, and `x` as `train/x`.
+        return _trainer_name(series._replace(raw_key=rest if group == "train" else f"{group}_{rest}"))
     split, _, name = key_parts(series.raw_key)
     if series.source_format == "csv" and series.raw_key.isupper() and not series.raw_key.isalnum():
         name = name.lower()  # a spreadsheet's header in capitals, and no abbreviation such as FID
