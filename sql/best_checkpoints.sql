@@ -10,21 +10,36 @@
 -- on_disk: Whether it was still there at the last load.
 -- best_step_on_disk: The best evaluated step among the checkpoints that are still there.
 -- best_path_on_disk: That checkpoint's directory.
-with judges as (
-    select series.run_id, series.dataset, series.metric, series.better
+with contenders as (
+    select
+        series.run_id,
+        series.dataset,
+        series.metric,
+        coalesce(runs.best_metric in (series.metric, series.dataset || '_' || series.metric), false) as is_declared,
+        case
+            when is_declared and params.value_text = 'true' then 'max'
+            when is_declared and params.value_text = 'false' then 'min'
+            else series.better
+        end as direction,
+        runs.best_step is not null and runs.best_metric is not null as is_settled
     from series
     inner join runs on series.run_id = runs.run_id
+    left join params on series.run_id = params.run_id and params.param = 'greater_is_better'
     where
         series.split = 'eval'
-        and series.better is not null
         and series.last_value is not null
-        and not regexp_matches(series.metric, '_per_second$|^(step_time|frac_reward_zero_std)$|^(completions|sampling)/')
+        and not regexp_matches(series.metric, '_per_second$|^(step_time$|frac_reward_|completions/|sampling/)')
+),
+
+judges as (
+    select run_id, dataset, metric, direction as better
+    from contenders
+    where direction is not null and (is_declared or not is_settled)
     qualify row_number() over (
-        partition by series.run_id
+        partition by run_id
         order by
-            coalesce(runs.best_metric in (series.metric, series.dataset || '_' || series.metric), false) desc,
-            series.metric = 'reward' desc, series.metric = 'loss' desc, series.dataset = 'default' desc,
-            series.metric asc, series.dataset asc
+            is_declared desc, metric = 'reward' desc, metric = 'loss' desc, dataset = 'default' desc,
+            metric asc, dataset asc
     ) = 1
 ),
 
@@ -63,11 +78,10 @@ select
     runs.run_id,
     runs.name,
     if(runs.best_step is null, 'evaluation', 'trainer') as chosen_by,
-    case
-        when runs.best_step is null then derived.key
-        when runs.best_metric is not null
-            then if(replace(derived.key, '/', '_') = 'eval_' || runs.best_metric, derived.key, 'eval/' || runs.best_metric)
-    end as key,
+    if(
+        runs.best_step is not null and runs.best_metric is null, null,
+        coalesce(derived.key, 'eval/' || runs.best_metric)
+    ) as key,
     coalesce(runs.best_step, derived.step) as step,
     if(runs.best_step is null, derived.value, runs.best_value) as value,
     checkpoints.checkpoint_path,

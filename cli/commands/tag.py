@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 import click
 
 from ...warehouse.errors import RunlakeError
-from ...warehouse.run_filter import among
+from ...warehouse.run_filter import among, filter_columns
+from ...warehouse.tables import RUNS
 from ..options import Target, format_option, target_options
 from ..rows import print_rows
 from ..selection import select_runs, where_option
-from ..terminal import counted, say
+from ..terminal import counted, note, say
 
 if TYPE_CHECKING:
     from ...warehouse.labels import TagChanges
@@ -87,3 +88,6 @@ def _apply(target: Target, changes: "TagChanges") -> None:
         changed = set_tags(transaction, changes)
     same = f" {counted(len(asked - changed), 'run')} needed no change." if asked - changed else ""
     say(f"Changed the tags of {counted(len(changed), 'run')}.{same}")
+    for tag in sorted({tag for (_, tag), value in changes.items() if value and tag in RUNS.column_names}):
+        column = f"tag_{tag}" if f"tag_{tag}" in target.read(filter_columns) else f"param_{tag}"
+        note(f"runs has a column called {tag}, so in --where and --group-by this tag is {column}.")

@@ -8,5 +8,5 @@
 -- x: The grid point.
 -- value: The smoothed curve's value there.
 create macro aligned_curves(curve, axis := 'step', points := 100, smoothing := 1, run_ids := null) as table
-select aligned.run_id, aligned.name, aligned.key, aligned.x, aligned.value
-from _aligned_curves([_key_of(curve)], axis, points, smoothing, run_ids) as aligned
+    select aligned.run_id, aligned.name, aligned.key, aligned.x, aligned.value
+    from _aligned_curves([_key_of(curve)], axis, points, smoothing, run_ids) as aligned

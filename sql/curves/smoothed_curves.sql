@@ -10,5 +10,5 @@
 -- value: As logged.
 -- smoothed: Mean of this value and those before it, `smoothing` in all.
 create macro smoothed_curves(curve, smoothing := 20, axis := 'step', run_ids := null) as table
-select logged.run_id, logged.name, logged.key, logged.step, logged.x, logged.value, logged.smoothed
-from _curve_points([_key_of(curve)], axis, smoothing, run_ids) as logged
+    select logged.run_id, logged.name, logged.key, logged.step, logged.x, logged.value, logged.smoothed
+    from _curve_points([_key_of(curve)], axis, smoothing, run_ids) as logged

@@ -14,5 +14,5 @@
 -- min_value: The lowest run's value.
 -- max_value: The highest run's value.
 create macro group_curves(curve, axis := 'step', points := 100, smoothing := 1, groups := 'run_groups') as table
-select bands.*
-from _group_curves([_key_of(curve)], axis, points, smoothing, groups) as bands
+    select bands.*
+    from _group_curves([_key_of(curve)], axis, points, smoothing, groups) as bands

@@ -14,46 +14,47 @@
 -- verdict: better or worse (higher or lower, if neither is better) where the interval excludes zero; else within
 --     noise, or too few runs.
 create macro group_differences(baseline, figure := 'tail_mean', groups := 'run_groups') as table
-with stats as materialized (
-    select each_group.*, each_group.std * each_group.std / each_group.n as variance
-    from group_stats(figure := figure, groups := groups) as each_group
-),
+    with stats as materialized (
+        select each_group.*, each_group.std * each_group.std / each_group.n as variance
+        from group_stats(figure := figure, groups := groups) as each_group
+    ),
 
-pairs as (
+    pairs as (
+        select
+            other.*,
+            other.mean - base.mean as difference,
+            other.variance + base.variance as joint_variance,
+            other.variance / nullif(other.variance + base.variance, 0) as share,
+            base.n as base_n
+        from stats as other
+        inner join stats as base on other.key = base.key and other.variant is not distinct from base.variant
+        where base.group_name = baseline and other.group_name != baseline
+    ),
+
+    intervals as (
+        select
+            pairs.*,
+            if(pairs.joint_variance = 0, 0, sqrt(pairs.joint_variance) * _t_critical(
+                1 / (pow(pairs.share, 2) / (pairs.n - 1) + pow(1 - pairs.share, 2) / (pairs.base_n - 1))
+            )) as margin
+        from pairs
+    )
+
     select
-        other.*,
-        other.mean - base.mean as difference,
-        other.variance + base.variance as joint_variance,
-        other.variance / nullif(other.variance + base.variance, 0) as share,
-        base.n as base_n
-    from stats as other
-    inner join stats as base on other.key = base.key and other.variant is not distinct from base.variant
-    where base.group_name = baseline and other.group_name != baseline
-),
-
-intervals as (
-    select
-        pairs.*,
-        if(pairs.joint_variance = 0, 0, sqrt(pairs.joint_variance) * _t_critical(
-            1 / (pow(pairs.share, 2) / (pairs.n - 1) + pow(1 - pairs.share, 2) / (pairs.base_n - 1))
-        )) as margin
-    from pairs
-)
-
-select
-    intervals.group_name,
-    intervals.key,
-    intervals.split,
-    intervals.dataset,
-    intervals.metric,
-    intervals.variant,
-    intervals.difference,
-    intervals.difference - intervals.margin as ci_low,
-    intervals.difference + intervals.margin as ci_high,
-    case
-        when intervals.margin is null then 'too few runs'
-        when abs(intervals.difference) <= intervals.margin then 'within noise'
-        when intervals.better is null then if(intervals.difference > 0, 'higher', 'lower')
-        else if((intervals.difference > 0) = (intervals.better = 'max'), 'better', 'worse')
-    end as verdict
-from intervals
+        intervals.group_name,
+        intervals.key,
+        intervals.split,
+        intervals.dataset,
+        intervals.metric,
+        intervals.variant,
+        intervals.difference,
+        intervals.difference - intervals.margin as ci_low,
+        intervals.difference + intervals.margin as ci_high,
+        case
+            when intervals.margin is null then 'too few runs'
+            -- Means of one constant can differ in their last bit.
+            when abs(intervals.difference) <= intervals.margin + 1e-12 * abs(intervals.mean) then 'within noise'
+            when intervals.better is null then if(intervals.difference > 0, 'higher', 'lower')
+            else if((intervals.difference > 0) = (intervals.better = 'max'), 'better', 'worse')
+        end as verdict
+    from intervals

@@ -17,37 +17,39 @@
 -- ci_high: Upper end.
 -- from_summary: Runs whose closing figure stands in for the curve.
 create macro group_stats(figure := 'tail_mean', groups := 'run_groups') as table
-with finals as (
-    select
-        grouped.group_name,
-        figures.*,
-        case figure
-            when 'tail_mean' then figures.tail_mean
-            when 'last_value' then figures.last_value
-            when 'best_value' then figures.best_value
-            when 'gain' then figures.gain
-            else error('figure must be tail_mean, last_value, best_value or gain')
-        end as value
-    from _figures as figures
-    inner join _counted_runs as counted on figures.run_id = counted.run_id
-    inner join (select * from query_table(groups)) as grouped on figures.run_id = grouped.run_id
-)
+    with given_groups as (select * from query_table(groups)),
 
-select
-    finals.group_name,
-    finals.key,
-    finals.split,
-    finals.dataset,
-    finals.metric,
-    finals.variant,
-    any_value(finals.better) as better,
-    count(*) as n,
-    avg(finals.value) as mean,
-    _std(finals.value) as std,
-    _iqm(list_sort(list(finals.value))) as iqm,
-    avg(finals.value) - _margin(finals.value) as ci_low,
-    avg(finals.value) + _margin(finals.value) as ci_high,
-    count(*) filter (where finals.from_summary) as from_summary
-from finals
-where finals.value is not null
-group by finals.group_name, finals.key, finals.split, finals.dataset, finals.metric, finals.variant
+    finals as (
+        select
+            grouped.group_name,
+            figures.*,
+            case figure
+                when 'tail_mean' then figures.tail_mean
+                when 'last_value' then figures.last_value
+                when 'best_value' then figures.best_value
+                when 'gain' then figures.gain
+                else error('figure must be tail_mean, last_value, best_value or gain')
+            end as value
+        from _figures as figures
+        inner join _counted_runs as counted on figures.run_id = counted.run_id
+        inner join given_groups as grouped on figures.run_id = grouped.run_id
+    )
+
+    select
+        finals.group_name,
+        finals.key,
+        finals.split,
+        finals.dataset,
+        finals.metric,
+        finals.variant,
+        any_value(finals.better) as better,
+        count(*) as n,
+        avg(finals.value) as mean,
+        _std(finals.value) as std,
+        _iqm(list_sort(list(finals.value))) as iqm,
+        avg(finals.value) - _margin(finals.value) as ci_low,
+        avg(finals.value) + _margin(finals.value) as ci_high,
+        count(*) filter (where finals.from_summary) as from_summary
+    from finals
+    where finals.value is not null
+    group by finals.group_name, finals.key, finals.split, finals.dataset, finals.metric, finals.variant

@@ -77,8 +77,7 @@ select
     name,
     case
         when group_size = 1 then name
-        when pattern != '*' and min(first_name) over (partition by pattern) = max(first_name) over (partition by pattern)
-            then pattern
+        when pattern != '*' and count(*) over (partition by pattern) = group_size then pattern
         else first_name || ' +' || (group_size - 1)
     end as group_name,
     group_size,

@@ -5,8 +5,9 @@ with marked as (
     from series
 )
 
-select * replace (
-    if(from_summary, split_part(metric, '_', 1), split) as split,
-    if(from_summary, substr(metric, strpos(metric, '_') + 1), metric) as metric
-)
+select
+    * replace (
+        if(from_summary, split_part(metric, '_', 1), split) as split,
+        if(from_summary, substr(metric, strpos(metric, '_') + 1), metric) as metric
+    )
 from marked
