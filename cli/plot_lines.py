@@ -22,9 +22,11 @@ from .terminal import counted
 _BUCKETS = 1000
 _BAND_POINTS = 300
 _MOST_MARKS = 200
+# A diverged run can come close to the largest double, where the arithmetic of an axis overflows.
+_LARGEST = 1e100
 _SPREADS = {
-    "std": ("mean - std, mean + std", "mean ± standard deviation"),
-    "ci": ("ci_low, ci_high", "mean and 95% interval"),
+    "std": ("mean - std", "mean + std", "mean ± standard deviation"),
+    "ci": ("ci_low", "ci_high", "mean and 95% interval"),
 }
 
 
@@ -61,8 +63,8 @@ def plot(session: Session, request: PlotRequest) -> Plot:
     placed = _placed(session, request, metric, run_ids)
     marks = _by_first(
         session.rows(
-            f"select run_id, x, step from _non_finite_marks([$key], $axis, {_MOST_MARKS}, {id_list(run_ids)}) "
-            "order by step",
+            "select run_id, x, step "
+            f"from _non_finite_marks([$key], $axis, {_MOST_MARKS}, {id_list(run_ids)}) order by step",
             {"key": metric.key, "axis": request.axis},
         ).rows
     )
@@ -91,12 +93,14 @@ def plot(session: Session, request: PlotRequest) -> Plot:
             lines.append(Line(label, placed[first], raw.get(first), non_finite_at=at))
     if request.spread and not banded:
         notes.append("No group has more than one run, so there are no bands. --group-by sets other groups.")
+    if capped := [line.label for line in lines if max(map(abs, line.path.y)) == _LARGEST]:
+        notes.append(f"Values beyond ±{_LARGEST:g} are drawn there, in {listed(capped, 3)}.")
     if request.log:
         _check_positive(lines, metric, notes)
 
     title = metric.key + (f", smoothed over {request.smoothing} points" if request.smoothing > 1 else "")
     if request.spread and banded:
-        title += f": {_SPREADS[request.spread][1]}"
+        title += f": {_SPREADS[request.spread][-1]}"
     chart = Chart(title, _x_label(session, request.axis, placed), lines, request.log)
     return Plot(chart, notes, warnings + comparison_warnings(session, [metric], placed))
 
@@ -107,8 +111,8 @@ def _choose(
     """The runs behind each line, by its label."""
     standings = session.rows(
         f"select run_id, board.run_id is not null from (from series where {metric.condition}) "
-        f"join runs using (run_id) left join (from leaderboard where {metric.condition}) as board using (run_id) "
-        f"where {among(names)} order by board.rank, last_activity_at desc, runs.name"
+        f"join runs using (run_id) left join (from leaderboard where {metric.condition}) as board "
+        f"using (run_id) where {among(names)} order by board.rank, last_activity_at desc, runs.name"
     ).rows
     is_counted = dict(standings)
     if lacking := [name for run_id, name in names.items() if run_id not in is_counted]:
@@ -142,8 +146,8 @@ def _placed(session: Session, request: PlotRequest, metric: Metric, run_ids: lis
         "with drawn as (select run_id, key, step, x, smoothed as value "
         f"from _curve_points([$key], $axis, {request.smoothing}, {id_list(run_ids)}) "
         "where x is not null and isfinite(smoothed)) "
-        f"select run_id, list(x order by step), list(value order by step) from _thinned('drawn', {_BUCKETS}) "
-        "group by run_id",
+        f"select run_id, list(x order by step), list({_capped('value')} order by step) "
+        f"from _thinned('drawn', {_BUCKETS}) group by run_id",
         {"key": metric.key, "axis": request.axis},
     ).rows
     return {run_id: Path(x, y) for run_id, x, y in rows}
@@ -153,14 +157,14 @@ def _band_lines(
     session: Session, request: PlotRequest, metric: Metric, members: dict[str, list[str]]
 ) -> dict[str, list[Line]]:
     """A group has one line for each variant of the metric among its runs."""
-    edges, _ = _SPREADS[request.spread or "std"]
+    edges = ", ".join(map(_capped, _SPREADS[request.spread or "std"][:2]))
     lines: dict[str, list[Line]] = {}
     # One group at a time, so that a short one is not lost on the grid of a long one.
     for label, run_ids in members.items():
         variants = _by_first(
             session.rows(
                 f"with banded as (select unnest({id_list(run_ids)}) as run_id, '' as group_name) "
-                f"select variant, x, mean, n, {edges} "
+                f"select variant, x, {_capped('mean')}, n, {edges} "
                 f"from _group_curves([$key], $axis, {_BAND_POINTS}, {request.smoothing}, 'banded') "
                 "where isfinite(mean) order by variant, x",
                 {"key": metric.key, "axis": request.axis},
@@ -175,6 +179,10 @@ def _band_lines(
             band = Band(*map(list, zip(*spread, strict=True))) if spread else None
             lines[label].append(Line(f"{label} ({size}{which})", Path(x, mean), band=band))
     return lines
+
+
+def _capped(value: str) -> str:
+    return f"if(abs({value}) > {_LARGEST}, sign({value}) * {_LARGEST}, {value})"
 
 
 def _check_positive(lines: list[Line], metric: Metric, notes: list[str]) -> None:

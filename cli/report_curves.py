@@ -38,7 +38,8 @@ class CurveReader:
         return self._frame(
             "select run_id, _curve_key(split, dataset, '') as prefix, component, head_mean, tail_mean, gain, "
             "gain_se, first_step, last_step, is_constant, is_partial, from_summary "
-            f"from reward_components where {among(self._run_ids)} order by split != 'train', prefix, component"
+            f"from reward_components where {among(self._run_ids)} "
+            "order by split != 'train', prefix, component"
         )
 
     def packs(
@@ -69,18 +70,18 @@ class CurveReader:
                 "key": key.key,
                 "runs": len(key.points),
                 "windows": detail.windows_of(key),
-                "packed": packed(text),
+                "packed": packed(_json_object(parts[key.key])),
             }
             for key in keys
-            for text in [_json_object(parts[key.key])]
         ]
 
     def _figures(self, keys: Sequence[Key]) -> pl.DataFrame:
         return self._frame(
-            "select figures.run_id, key, figures.variant, figures.better, leaderboard.rank, figures.tail_mean, "
-            "figures.last_value, figures.best_value, figures.gain, figures.gain_se, figures.points, "
-            "figures.from_summary from _figures as figures left join leaderboard using (run_id, key) "
-            f"where {among(self._run_ids, 'figures.run_id')} and key in (select unnest($keys))",
+            "with ranks as (select run_id, key, rank, "
+            "count(rank) over (partition by key, variant, better) as ranked from leaderboard) "
+            "select run_id, key, variant, better, rank, ranked, tail_mean, last_value, best_value, gain, "
+            "gain_se, points, from_summary from _figures left join ranks using (run_id, key) "
+            f"where {among(self._run_ids)} and key in (select unnest($keys)) order by run_id",
             keys,
         )
 
@@ -94,7 +95,8 @@ class CurveReader:
     def _curves(self, keys: Sequence[Key], buckets: int, windows: Sequence[int], digits: int) -> pl.DataFrame:
         """Smoothing comes before thinning: a mean of the extremes that thinning keeps would be off."""
         means = "".join(
-            f", avg(value) over (partition by run_id, key order by step rows {window - 1} preceding) as mean_{window}"
+            f", avg(value) over (partition by run_id, key order by step rows {window - 1} preceding) "
+            f"as mean_{window}"
             for window in windows[1:]
         )
         kept = self._frame(
@@ -107,14 +109,16 @@ class CurveReader:
 
     def _group_figures(self, keys: Sequence[Key]) -> pl.DataFrame:
         return self._frame(
-            f"{self._with_groups} select key, group_name, variant, better, n, mean, std, iqm, ci_low, ci_high "
-            "from group_stats(groups := 'banded') where key in (select unnest($keys)) order by group_name",
+            f"{self._with_groups} select key, group_name, variant, better, n, mean, std, iqm, "
+            "ci_low, ci_high from group_stats(groups := 'banded') "
+            "where key in (select unnest($keys)) order by group_name",
             keys,
         )
 
     def _bands(self, keys: Sequence[Key], axis: str, window: int, detail: Detail) -> pl.DataFrame:
         points = self._frame(
-            f"{self._with_groups} select key, group_name, variant, x, n, mean, std, ci_high - mean as margin "
+            f"{self._with_groups} select key, group_name, variant, x, n, mean, std, "
+            "ci_high - mean as margin "
             f"from _group_curves($keys, '{axis}', {detail.band_points}, {window}, 'banded')",
             keys,
             detail.digits,

@@ -12,6 +12,10 @@ from .selection import listed
 from .terminal import counted
 
 _MOST_PARAMS = 20
+_USUAL_SUSPECTS = (
+    *("learning_rate", "lr", "beta", "per_device_train_batch_size", "batch_size"),
+    *("gradient_accumulation_steps", "num_generations", "seed"),
+)
 _LONGEST_VALUE = 80
 _LONGEST_TAGS = 300
 _FINDINGS_BYTES = 1_500_000
@@ -48,7 +52,8 @@ def health(session: Session, run_ids: Sequence[str], omissions: list[str]) -> di
     checks = checks_session(session.snapshot, run_ids)
     position = {run_id: place for place, run_id in enumerate(run_ids)}
     found = checks.rows(
-        "select run_id, check_name, severity, step, evidence, advice, _curve_key(split, dataset, metric) as key "
+        "select run_id, check_name, severity, step, evidence, advice, "
+        "_curve_key(split, dataset, metric) as key "
         "from findings order by _severity_rank(severity) desc, name, step, check_name"
     ).dicts()
     # Most findings share their advice with others.
@@ -61,8 +66,8 @@ def health(session: Session, run_ids: Sequence[str], omissions: list[str]) -> di
         size += len(json.dumps(finding))
         if size > _FINDINGS_BYTES:
             omissions.append(
-                f"Left out: the {len(found) - len(findings):,} least severe of {counted(len(found), 'finding')}. "
-                "`runlake doctor` lists them all."
+                f"Left out: the {len(found) - len(findings):,} least severe of "
+                f"{counted(len(found), 'finding')}. `runlake doctor` lists them all."
             )
             break
         findings.append(finding)
@@ -76,7 +81,7 @@ def health(session: Session, run_ids: Sequence[str], omissions: list[str]) -> di
 def _differing_params(
     session: Session, run_ids: Sequence[str], omissions: list[str]
 ) -> tuple[list[str], dict[str, dict[str, float | str]]]:
-    """Training arguments before a model's config, and those that most runs record first."""
+    """The params that sweeps usually vary come first, and a model's config last."""
     rows = session.rows(
         "select run_id, param, value_text, value_number "
         f"from _param_differences({id_list(run_ids)}) "
@@ -87,10 +92,11 @@ def _differing_params(
         exact = number is not None and abs(number) < 1e15
         values[param][run_id] = number if exact else _shortened(text, _LONGEST_VALUE)
 
-    def order(param: str) -> tuple[bool, float, str]:
+    def order(param: str) -> tuple[int, bool, int, str]:
         # A param is the more telling, the more runs depart from its usual value.
         usual = Counter(values[param].values()).most_common(1)[0][1]
-        return param.startswith(("state.", "model.")), usual - len(values[param]), param
+        place = _USUAL_SUSPECTS.index(param) if param in _USUAL_SUSPECTS else len(_USUAL_SUSPECTS)
+        return place, param.startswith(("state.", "model.")), usual - len(values[param]), param
 
     params = sorted(values, key=order)
     if extra := params[_MOST_PARAMS:]:

@@ -20,7 +20,7 @@ from ..warehouse.version import VERSION
 from .chart import AXIS_LABELS, PALETTE
 from .report_curves import CurveReader, packed
 from .report_overview import health, run_table
-from .report_plan import Detail, Key, kept_points, keys_by_importance, plan_bands, plan_curves
+from .report_plan import Key, kept_points, keys_by_importance, plan_bands, plan_curves
 from .selection import comparison_warnings, groups_query, listed, resolve_metric, select_runs
 from .terminal import counted
 
@@ -68,10 +68,7 @@ def build_report(session: Session, request: ReportRequest) -> Report:
         "keys": [],
         "knots": packed("[]"),
     }
-    details = []
-    if keys:
-        detail = _add_curves(data, reader, keys, group_of, request, omissions)
-        details.append(_thinning_note(keys, data, detail))
+    details = [_add_curves(data, reader, keys, group_of, request, omissions)] if keys else []
     included = {pack["key"] for pack in data["keys"]}
     if dropped := [key.key for key in keys if key.key not in included]:
         omissions.append(
@@ -108,8 +105,8 @@ def _add_curves(
     group_of: dict[str, str],
     request: ReportRequest,
     omissions: list[str],
-) -> Detail:
-    """Fills the room that the rest of the page leaves."""
+) -> str:
+    """Fills the room that the rest of the page leaves, and says how coarse the curves became."""
     knots = reader.axis_knots(_covering(keys), min(_KNOTS_IN_ALL // len(data["runs"]), 5000))
     data["knots"] = packed(knots.write_json())
     room = MOST_BYTES - _SPARE_BYTES - len(_render(data, request, [], 0))
@@ -123,12 +120,15 @@ def _add_curves(
             "`runlake plot --bands` draws any of them."
         )
     # The plan went by estimates. What counts is the size as written.
-    for pack in reader.packs(fitting, detail, bands):
+    limits = []
+    for position, pack in enumerate(reader.packs(fitting, detail, bands)):
         size = len(htmlsafe_json_dumps(pack))
         if size <= room:
             data["keys"].append(pack)
             room -= size
-    return detail
+            most = kept_points(detail.buckets(position))
+            limits += [most for points in fitting[position].points.values() if points > most]
+    return _thinning_note(limits, detail.digits)
 
 
 def _covering(keys: Sequence[Key]) -> list[Key]:
@@ -146,15 +146,9 @@ def _has_values(lists: pl.Series) -> bool:
     return bool(lists.list.drop_nulls().list.len().sum())
 
 
-def _thinning_note(keys: Sequence[Key], data: dict[str, Any], detail: Detail) -> str:
-    points = {key.key: key.points for key in keys}
-    limits = [
-        most
-        for position, pack in enumerate(data["keys"])
-        for length in points[pack["key"]].values()
-        if length > (most := kept_points(detail.buckets(position)))
-    ]
-    rounding = f"Curves are rounded to {detail.digits} significant digits."
+def _thinning_note(limits: Sequence[int], digits: int) -> str:
+    """`limits` has, for each thinned curve, the most points that it may have kept."""
+    rounding = f"Curves are rounded to {digits} significant digits."
     if not limits:
         return f"Every curve has all its points. {rounding}"
     most = " or ".join(f"{limit:,}" for limit in sorted(set(limits)))

@@ -17,9 +17,14 @@ _HEADLINES = (
 )
 _COMPONENT = re.compile(r"train/rewards/.+/mean")
 _AFTER_COMPONENTS = _HEADLINES.index("train/rewards/accuracies")
-# So many keys get finer curves than the rest, and their bands come first.
+# So many keys get finer curves than the rest, and bands on every axis.
 _LEADING = 10
 _MOST_KEYS = 1000
+# The key that the page opens on is never coarser than this.
+_OPENING_BUCKETS = 75
+# Bands take a pass over the points for each axis and window, so time limits them as well as room.
+_BAND_POINTS_READ = 15_000_000
+_POINTS_TO_OPEN_A_CURVE = 300
 # Packed sizes, measured on noisy curves, which pack worst.
 _BYTES_PER_DIGIT = 0.68
 _BYTES_PER_STEP = 2.0
@@ -39,6 +44,8 @@ class Detail(NamedTuple):
     windows: tuple[int, ...]
 
     def buckets(self, position: int) -> int:
+        if position == 0:
+            return max(self.leading_buckets, _OPENING_BUCKETS)
         return self.leading_buckets if position < _LEADING else self.other_buckets
 
     def windows_of(self, key: Key) -> list[int]:
@@ -68,7 +75,8 @@ def kept_points(buckets: int) -> int:
 def keys_by_importance(session: Session, run_ids: Collection[str], first: Sequence[str]) -> list[Key]:
     rows = session.rows(
         "select key, list(run_id), list(if(from_summary, 0, points)) from _figures "
-        f"where {among(run_ids)} and (split != 'summary' or list_contains($first::varchar[], key)) group by key",
+        f"where {among(run_ids)} and (split != 'summary' or list_contains($first::varchar[], key)) "
+        "group by key",
         {"first": list(first)},
     ).rows
 
@@ -107,17 +115,19 @@ def plan_curves(keys: Sequence[Key], room: float) -> tuple[Detail, list[Key]]:
 def plan_bands(
     keys: Sequence[Key], axes: Sequence[str], detail: Detail, group_of: Mapping[str, str], room: float
 ) -> tuple[dict[str, list[Key]], bool]:
-    """The keys that get bands on each axis, and whether that is all of them."""
+    """The keys that get bands on each axis, and whether there was room for all that should."""
     wanted = [
         (position >= _LEADING, list(AXIS_LABELS).index(axis), position, axis, key)
         for position, key in enumerate(keys)
         for axis in axes
+        if axis == "step" or position < _LEADING
     ]
     planned: dict[str, list[Key]] = {}
-    complete = True
+    complete, reads_left = True, _BAND_POINTS_READ
     for *_, axis, key in sorted(wanted):
         longest: dict[str, int] = {}
-        for run_id in key.points.keys() & group_of.keys():
+        members = key.points.keys() & group_of.keys()
+        for run_id in members:
             longest[group_of[run_id]] = max(longest.get(group_of[run_id], 0), key.points[run_id])
         # Off the step axis, runs share few places, so the grid is a full one.
         points = sum(
@@ -125,12 +135,16 @@ def plan_bands(
             for length in longest.values()
             if length
         )
-        size = points * len(detail.windows_of(key)) * 3 * detail.digits * _BYTES_PER_DIGIT
-        if size > room:
+        if not points:
+            continue
+        windows = len(detail.windows_of(key))
+        size = points * windows * 3 * detail.digits * _BYTES_PER_DIGIT
+        reads = windows * sum(key.points[run_id] + _POINTS_TO_OPEN_A_CURVE for run_id in members)
+        if size > room or (planned and reads > reads_left):
             complete = False
-        elif points:
+        else:
             planned.setdefault(axis, []).append(key)
-            room -= size
+            room, reads_left = room - size, reads_left - reads
     return planned, complete
 
 

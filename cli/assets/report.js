@@ -2,18 +2,16 @@
 
 // Until runs are ticked, the chart has this many lines from the top of the table.
 const LINES_AT_FIRST = 10;
-const ROWS_AT_ONCE = 200;
 
 const state = {
   key: data.keys[0]?.key ?? "",
-  axis: "step",
+  axis: null,
   // These two are null until chosen, and suit the metric meanwhile.
   window: null,
   mode: null,
   ticked: new Set(),
   finding: null,
   componentSet: null,
-  rows: ROWS_AT_ONCE,
 };
 const colors = new Colors();
 const tables = {
@@ -43,6 +41,7 @@ async function redraw() {
   const columns = runColumns(metric, (run) => colors.of(lineOf.get(run)));
   const matching = tables.runs.sorted(runs.filter(runFilter(byId("filter").value, columns)), columns);
   const view = chosenView(metric);
+  state.axis ??= openingAxis(metric, matching.slice(0, LINES_AT_FIRST), view);
   const chart = chartLines(metric, matching, view);
   lineOf = chart.lineOf;
 
@@ -75,6 +74,14 @@ function chosenView(metric) {
     window: metric.windows.findLast((window) => window <= wanted) ?? 1,
     mode: metric.bands.length ? mode : "runs",
   };
+}
+
+/** By steps, one long run would squeeze the others into a corner. */
+function openingAxis(metric, first, { mode }) {
+  const ends = first.flatMap((run) => metric.curves.get(run)?.step.at(-1) ?? []).sort((a, b) => a - b);
+  const uneven = ends.at(-1) > 8 * ends[(ends.length - 1) >> 1];
+  const hasBands = mode === "runs" || metric.bands.some((band) => band.axis === "progress");
+  return uneven && hasBands ? "progress" : "step";
 }
 
 /** A line's identity, for its colour. No run shares it with a group. */
@@ -119,10 +126,11 @@ function chartLines(metric, matching, { window, mode }) {
     lines.some((line) => line.raw) && `Lines are the mean of the last ${window} points${lines.length > MOST_IN_LEGEND ? "" : ", over the logged values"}.`,
     short.length && `Too short to smooth: ${listed(short)}.`,
     lines.some((line) => line.band) && "A band covers all runs of its group, whichever are ticked or filtered.",
-    unbanded.length && `This page has no band here for ${listed(unbanded.map((run) => run.name))}.`,
+    unbanded.length && `Drawn singly, as this page has no band for them on this axis: ${listed(unbanded.map((run) => run.name))}.`,
     lines.some((line) => line.marks) && "× marks NaN or infinite values.",
     byId("log").checked && lines.some((line) => line.y.some((y) => y <= 0)) && "Values of zero or less are not drawn.",
     offAxis.length && `No ${state.axis} logged in ${listed(offAxis)}.`,
+    ticked.length && "Only ticked runs are drawn.",
     lacking.length && `No such curve in ${listed(lacking)}.`,
   ];
   return { lines: lines.map((line) => ({ ...line, ...colors.style(line.id) })), lineOf, hints: hints.filter(Boolean) };
@@ -155,6 +163,7 @@ function showControls(metric, { window, mode }) {
   Object.assign(byId("mode"), { value: mode, disabled: !metric.bands.length });
   byId("mode").title = metric.bands.length ? "" : "This page has no bands for this metric.";
   byId("metric").value = state.key;
+  byId("axis").value = state.axis;
 }
 
 function showRuns(metric, matching, columns) {
@@ -168,17 +177,14 @@ function showRuns(metric, matching, columns) {
     return element("input", { type: "checkbox", ariaLabel: label, checked, indeterminate: count && !checked, onchange });
   };
   const ticks = { kind: "tick", header: tick(matching, "Draw all runs"), cell: (run) => tick([run], `Draw ${run.name}`) };
-  const shown = matching.slice(0, state.rows);
-  tables.runs.show(shown, [ticks, ...columns]);
+  tables.runs.show(matching, [ticks, ...columns]);
   byId("runs-count").textContent = matching.length < runs.length ? `${number(matching.length)} of ${number(runs.length)}` : "";
   const figures = [...metric.figures.values()];
   const direction = new Set(figures.map((row) => row.better).filter(Boolean));
   const better = direction.size === 1 ? `; ${direction.has("max") ? "higher" : "lower"} is better` : "";
-  const onclick = () => update({ rows: Infinity });
   byId("runs-hint").replaceChildren(
     figures.length ? `The tinted columns are of ${metric.key}${better}. Tick runs to draw them. ` : "",
     figures.some((row) => row.from_summary) ? "† A closing figure, as the run has no such curve. " : "",
-    shown.length < matching.length ? element("button", { className: "link", onclick }, `Show all ${number(matching.length)} rows`) : "",
   );
 }
 
@@ -197,7 +203,7 @@ function showFindings(matching) {
   const rows = data.findings.filter((finding) => present.has(runs[finding.run]));
   const show = (finding) => {
     const ticked = new Set([runs[finding.run]]);
-    update({ key: finding.key, ticked, finding, mode: "runs", componentSet: null });
+    update({ key: finding.key, ticked, finding, mode: "runs", axis: "step", componentSet: null });
     byId("curves").scrollIntoView();
   };
   byId("findings-table").hidden = !rows.length;

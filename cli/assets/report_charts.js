@@ -135,7 +135,7 @@ function tooltips(line) {
 
 function drawChart(id, lines, { axis, xTitle, yTitle, log = false, markAt = null, empty = "" }) {
   const node = byId(id);
-  const ruler = { gridcolor: "#eceef3", zeroline: false, automargin: true, exponentformat: "e" };
+  const ruler = { gridcolor: "#eceef3", zeroline: false, automargin: true, ticklabelstandoff: 4, exponentformat: "e" };
   const title = (text) => ({ text: asText(shortened(text)), standoff: 8, font: { color: "#616b7c" } });
   const narrow = node.clientWidth < 800;
   const layout = {

@@ -1,6 +1,8 @@
 // The tables. Text from logs only ever becomes a text node or a property, never markup.
 
 const SEVERITIES = ["critical", "warning", "info"];
+// Laying out thousands of rows would make every click slow.
+const ROWS_AT_FIRST = 100;
 const collator = new Intl.Collator("en", { numeric: true });
 
 function element(tag, properties = {}, ...children) {
@@ -17,17 +19,18 @@ function swatch(color) {
 
 const badge = (text, kind = "", title = "") => element("span", { className: `badge ${kind}`, title }, text);
 
-/** A column has a title and a value to sort by, and may have a cell to show in the value's place. */
+/** A column has a title and a value to sort by, and may have another order, or a cell to show. */
 class Table {
-  constructor(id, onSort, sortedBy = null) {
-    Object.assign(this, { node: byId(id), onSort, sortedBy, descending: false });
+  constructor(id, onChange, sortedBy = null) {
+    Object.assign(this, { node: byId(id), onChange, sortedBy, descending: false, limit: ROWS_AT_FIRST });
   }
 
   sorted(rows, columns) {
     const column = columns.find((each) => (each.id ?? each.title) === this.sortedBy);
     if (!column) return rows;
+    const orderOf = column.order ?? column.value;
     return [...rows].sort((first, second) => {
-      const [a, b] = [column.value(first) ?? null, column.value(second) ?? null];
+      const [a, b] = [orderOf(first) ?? null, orderOf(second) ?? null];
       if (a === null || b === null) return (a === null) - (b === null);
       const order = typeof a === "number" && typeof b === "number" ? a - b : collator.compare(a, b);
       return this.descending ? -order : order;
@@ -41,15 +44,23 @@ class Table {
     );
     const head = element("tr", {}, ...columns.map((column, i) => this.header(column, kinds[i])));
     const body = element("tbody");
-    for (const row of this.sorted(rows, columns)) {
+    for (const row of this.sorted(rows, columns).slice(0, this.limit)) {
       const cells = columns.map((column, i) => {
         const value = column.cell ? column.cell(row) : column.value(row);
-        const title = typeof value === "string" && value.length > 40 && kinds[i] !== "prose" ? value : "";
+        const title = typeof value === "string" && value.length > 30 && kinds[i] !== "prose" ? value : "";
         return element("td", { className: kinds[i], title }, ...[typeof value === "number" ? number(value) : value].flat());
       });
       body.append(element("tr", {}, ...cells));
     }
     this.node.replaceChildren(element("thead", {}, head), body);
+    if (rows.length > this.limit) {
+      const onclick = () => {
+        this.limit = Infinity;
+        this.onChange();
+      };
+      const more = element("button", { className: "link", onclick }, `Show all ${number(rows.length)} rows`);
+      this.node.createTFoot().append(element("tr", {}, element("td", { colSpan: columns.length }, more)));
+    }
     this.node.querySelectorAll("button, input")[focused]?.focus({ preventScroll: true });
   }
 
@@ -59,7 +70,7 @@ class Table {
     const onclick = () => {
       this.descending = this.sortedBy === id && !this.descending;
       this.sortedBy = id;
-      this.onSort();
+      this.onChange();
     };
     const className = `${kind} ${column.ofMetric ? "of-metric" : ""}`;
     const cell = element("th", { className, title: column.help ?? "" }, element("button", { onclick }, column.title));
@@ -88,8 +99,21 @@ function runColumns(metric, colorOf) {
   });
   const tally = (run) =>
     SEVERITIES.map((severity) => (findingsOf.get(run) ?? []).filter((finding) => finding.severity === severity));
+  const variant = figure("Variant", "variant", "What the metric means in this run", { kind: "short" });
+  // Ranks count within a variant, so its runs stay together, the commonest variant first.
+  const ranked = [...metric.figures.values()].filter((row) => row.rank !== null);
+  const variants = [...grouped(ranked, (row) => row.variant)].sort(([, a], [, b]) => b.length - a.length);
+  const place = new Map(variants.flatMap(([, rows], i) => rows.map((row) => [runs[row.run], i * 1e9 + row.rank])));
+  const rank = figure("Rank", "rank", "By tail mean, among all the warehouse's runs of the same variant", {
+    order: (run) => place.get(run),
+    cell(run) {
+      const row = metric.figures.get(run);
+      return place.has(run) ? `${number(row.rank)} of ${number(row.ranked)}` : "";
+    },
+  });
   const figures = [
-    figure("Rank", "rank", "By tail mean, among all the warehouse's runs of the same variant"),
+    ...(varies([...metric.figures.keys()], variant) ? [variant] : []),
+    ...(ranked.some((row) => row.ranked > 1) ? [rank] : []),
     figure("Tail mean", "tail_mean", "Mean of the last tenth of the curve", {
       cell(run) {
         const row = metric.figures.get(run);
@@ -102,7 +126,6 @@ function runColumns(metric, colorOf) {
     figure("Best", "best_value", "The best single value"),
     figure("Last", "last_value", "The last finite value"),
   ];
-  const variant = figure("Variant", "variant", "What the metric means in this run");
   return [
     field("Run", "name", {
       cell: (run) => [
@@ -127,7 +150,6 @@ function runColumns(metric, colorOf) {
       cell: (run) => number(run.steps_done) + (run.steps_planned > run.steps_done ? ` of ${number(run.steps_planned)}` : ""),
     }),
     ...[field("Step unit", "step_unit"), field("Trainer", "trainer")].filter((column) => varies(runs, column)),
-    ...(varies([...metric.figures.keys()], variant) ? [variant] : []),
     ...[field("Tags", "tags")].filter((column) => isFilled(runs, column)),
     ...data.params.map((title, i) => ({
       title,
@@ -141,10 +163,11 @@ function runColumns(metric, colorOf) {
   ];
 }
 
-/** With all its digits: two settings that differ must not look the same. */
+/** With all its digits, short of rounding errors: two settings that differ must not look the same. */
 function settingText(value) {
   if (typeof value !== "number") return value;
-  return value !== 0 && Math.abs(value) < 1e-3 ? value.toExponential() : String(value);
+  const clean = Number(value.toPrecision(15));
+  return clean !== 0 && Math.abs(clean) < 1e-3 ? clean.toExponential() : String(clean);
 }
 
 function groupColumns(rows, colorOf) {

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import click
 
+from ...warehouse.errors import RunlakeError
 from ..chart import AXIS_LABELS, PALETTE
 from ..options import Target, target_options
 from ..selection import group_by_option, where_option
@@ -73,7 +74,12 @@ def command(
     else:
         from ..chart_terminal import text
 
-        click.echo(text(chart, colored=sys.stdout.isatty()))
+        try:
+            click.echo(text(chart, colored=sys.stdout.isatty()))
+        except UnicodeEncodeError as error:
+            raise RunlakeError(
+                f"A plot cannot be drawn in {sys.stdout.encoding}. Use a UTF-8 locale, or -o FILE."
+            ) from error
     for message in warnings:
         warn(message)
     for message in notes:

@@ -1,0 +1,169 @@
+"""What goes into the report. test_report_page.py opens it in a browser."""
+
+import base64
+import gzip
+import json
+import random
+import re
+from pathlib import Path
+
+import pytest
+from plotted_runs import DIP, LONG, MARKUP, NAN, SPIKE
+from plotted_runs import plotted_lake as plotted_lake
+from trainer_logs import entries, write_args, write_file, write_state
+
+from runlake.cli import report_overview, report_page
+from runlake.cli.report_plan import Key, plan_bands, plan_curves
+
+
+def report(lake, *arguments):
+    result = lake.cli("report", *arguments)
+    assert (result.exit_code, result.stdout) == (0, ""), result.output
+    page = Path("report.html").read_text("utf-8")
+    return json.loads(re.search(r'id="data">(.*?)</script>', page)[1]), page, result.stderr
+
+
+def unpacked(data, key):
+    (pack,) = [pack for pack in data["keys"] if pack["key"] == key]
+    return json.loads(gzip.decompress(base64.b64decode(pack["packed"])))
+
+
+def test_thinned_keeps_the_extremes_of_each_stretch(plotted_lake):
+    values = [5, 4, 9, 6, 1, 5, 5, 7, 2, 3, 8, 4]
+    given = (
+        "with given as (select 'r' as run_id, 'k' as key, "
+        f"unnest(range(12)) as step, unnest({values}) as value)"
+    )
+    kept = "select step from _thinned('given', {}) order by step"
+    assert plotted_lake.column(f"{given} {kept.format(2)}") == [0, 2, 4, 8, 10, 11]
+    assert plotted_lake.column(f"{given} {kept.format(5)}") == list(range(12))
+
+
+def test_a_long_curve_keeps_its_spikes_and_is_smoothed_as_in_sql(plotted_lake):
+    data, page, _ = report(plotted_lake, "long")
+    pack = unpacked(data, "train/loss")
+    (curve,) = pack["curves"]
+    values = dict(zip(curve["step"], curve["value"], strict=True))
+    assert len(values) <= 4002 and (values[SPIKE], values[DIP]) == (50, -9) and {1, LONG} <= set(values)
+    assert pack["marks"] == [{"run": 0, "step": [NAN], "kind": ["nan"]}]
+    for window in (5, 20, 100):
+        smoothed = f"from smoothed_curves('loss', smoothing := {window})"
+        exact = dict(plotted_lake.rows(f"select step, smoothed {smoothed} where name = 'long'"))
+        assert curve[f"mean_{window}"] == pytest.approx([exact[step] for step in values], rel=1e-5)
+    assert "Thinned to at most 4,002 points: 1 curve." in page
+
+
+def test_runs_where_and_metric_choose_what_is_in_it(plotted_lake):
+    arguments = ["fast-*", "slow-1", "--where", "seed < 3", "--metric", "num_tokens", "--group-by", "seed"]
+    data, _, said = report(plotted_lake, *arguments)
+    assert [(run["name"], run["group"], run["params"]) for run in data["runs"]] == [
+        ("fast-1", "seed=1", [pytest.approx(3e-5), 1]),
+        ("fast-2", "seed=2", [pytest.approx(3e-5), 2]),
+        ("slow-1", "seed=1", [1e-5, 1]),
+    ]
+    assert data["params"] == ["learning_rate", "seed"]
+    assert [pack["key"] for pack in data["keys"][:2]] == ["train/num_tokens", "train/reward"]
+    groups = unpacked(data, "train/reward")["groups"]
+    assert [(row["group_name"], row["n"], row["mean"]) for row in groups] == [
+        ("seed=1", 2, 40),
+        ("seed=2", 1, 60.5),
+    ]
+    assert said.startswith("Wrote report.html: 3 runs")
+
+
+def test_mixed_variants_are_warned_of_and_no_path_gets_in(plotted_lake):
+    _, page, said = report(plotted_lake, "slow-1", "other-reward", MARKUP, "--where", "'<u>' != ''")
+    assert "different reward functions" in said
+    assert str(plotted_lake.path.parent) not in page
+    assert MARKUP not in page and "<u>'" not in page
+
+
+def test_it_stays_within_its_size_and_says_what_it_left_out(lake, src, monkeypatch):
+    noise = random.Random(0)
+    names = ["loss", *(f"metric_{number:02}" for number in range(40))]
+    for run in range(13):
+        history = [{"step": step, **{name: noise.random() for name in names}} for step in range(1, 201)]
+        history[77]["loss"] = 1000.0
+        write_state(src / f"sweep-{run:02}", history)
+        write_args(src / f"sweep-{run:02}", seed=run, learning_rate=0.1)
+    lake.ingest(src)
+    _, one_run, _ = report(lake, "sweep-00")
+    limit = len(one_run.encode()) + 70_000
+    monkeypatch.setattr(report_page, "MOST_BYTES", limit)
+    monkeypatch.setattr(report_page, "MOST_RUNS", 12)
+    monkeypatch.setattr(report_page, "_BAND_SHARE", 0.05)
+
+    data, page, said = report(lake, "--metric", "metric_39")
+    assert len(page.encode()) <= limit
+    assert [run["name"] for run in data["runs"]] == [f"sweep-{run:02}" for run in range(1, 13)]
+    included = [pack["key"] for pack in data["keys"]]
+    assert included[:2] == ["train/metric_39", "train/loss"] and len(included) < len(names)
+    assert [max(curve["value"]) for curve in unpacked(data, "train/loss")["curves"]] == [1000] * 12
+    named = re.search(r"The metrics left out are (.*)\.", page)[1].split(", ")
+    assert sorted(named + included) == [f"train/{name}" for name in names]
+    for omission in ("1 least recently active of 13 runs", f"{len(named)} of 41 metrics", "the bands of"):
+        assert omission in page and omission in said
+
+
+def test_the_plan_gives_up_detail_before_metrics():
+    keys = [Key(f"train/{n}", {f"run{run}": 3000 for run in range(100)}) for n in range(20)]
+    plans = [plan_curves(keys, room) for room in (1e9, 1e7, 5e5, 0)]
+    assert [len(kept) for _, kept in plans] == [20, 20, 9, 1]
+    buckets = [detail.leading_buckets for detail, _ in plans]
+    assert buckets[0] > buckets[1] > buckets[2]
+
+
+def test_bands_on_the_step_axis_come_first():
+    keys = [Key(f"train/{n}", {"a": 500, "b": 500}) for n in range(2)]
+    detail, _ = plan_curves(keys, 1e9)
+    groups = {"a": "g", "b": "g"}
+    assert plan_bands(keys, ["epoch", "step"], detail, groups, 1e9) == ({"step": keys, "epoch": keys}, True)
+    assert plan_bands(keys, ["epoch", "step"], detail, groups, 13_000) == ({"step": keys}, False)
+
+
+def test_findings_and_params_that_do_not_fit_are_counted(lake, src, monkeypatch):
+    for run in range(2):
+        write_state(src / f"sick-{run}", [*entries(3, run), {"step": 4, "loss": float("nan")}])
+        write_args(src / f"sick-{run}", **{f"setting_{number:02}": run for number in range(23)})
+    lake.ingest(src)
+    monkeypatch.setattr(report_overview, "_FINDINGS_BYTES", 0)
+    _, page, _ = report(lake)
+    assert "2 least severe of 2 findings" in page and "3 of 23 params" in page
+
+
+def test_runs_with_only_closing_figures(lake, src):
+    write_state(src / "scored", [])
+    write_file(src / "scored" / "eval_results.json", '{"eval_accuracy": 0.75}')
+    lake.ingest(src)
+    data, _, _ = report(lake)
+    (figure,) = unpacked(data, "eval/accuracy")["figures"]
+    assert (figure["tail_mean"], figure["from_summary"]) == (0.75, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "message"),
+    [
+        (["-o", "trainer_state.json"], 2, "in .html"),
+        (["--metric", "rewrd"], 1, "Did you mean reward"),
+        (["--group-by", "sed"], 1, "Did you mean seed"),
+        (["--where", "seed > 9"], 1, "No run meets"),
+    ],
+)
+def test_mistakes_write_nothing(plotted_lake, tmp_path, arguments, code, message):
+    result = plotted_lake.cli("report", *arguments)
+    assert result.exit_code == code and message in result.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_nothing_is_written_into_the_warehouse(plotted_lake):
+    page = plotted_lake.path / "current" / "report.html"
+    assert "inside the warehouse" in plotted_lake.cli("report", "slow-1", "-o", page).stderr
+    assert not page.exists()
+
+
+def test_an_empty_warehouse(lake, src):
+    write_state(src / "gone", entries(3))
+    lake.ingest(src)
+    lake.cli("forget", "gone", "--yes")
+    for command in (["report"], ["plot", "loss"]):
+        assert "holds no runs" in lake.cli(*command).stderr
