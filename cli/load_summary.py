@@ -24,7 +24,10 @@ def progress_bar() -> "Iterator[Progress | None]":
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
     columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    # Without a thread to refresh it, which would keep the workers from being forked.
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False, auto_refresh=False
+    ) as bar:
         task = bar.add_task("Starting", total=None)
 
         def show(stage: str, done: int, total: int | None) -> None:
@@ -32,6 +35,7 @@ def progress_bar() -> "Iterator[Progress | None]":
                 bar.update(task, description=f"{stage} ({done:,})" if done else stage)
             else:
                 bar.update(task, description=stage, completed=done, total=total)
+            bar.refresh()
 
         yield show
 

@@ -8,6 +8,7 @@ from ..warehouse.parquet import Row
 from ..warehouse.shards import SHARD_POINTS, Shard
 from .home import Home, HomeJob, Verdict
 from .naming import UserRules
+from .prefetch import prefetched
 from .readers import trainer_state
 from .run import Link, Run
 from .stored_runs import StoredRuns
@@ -63,7 +64,7 @@ def process_batch(batch: Batch) -> BatchResult:
     result, stored = BatchResult(), batch.stored.restore()
     waiting: list[Run] = []
     points = 0
-    for job in batch.jobs:
+    for job in prefetched(batch.jobs):
         home = Home(job, [_arrived(stored.pop(run_id), job) for run_id in job.run_ids])
         home.update()
         kept = [run for run in home.runs if not run.forgotten]

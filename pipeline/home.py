@@ -314,7 +314,7 @@ class Home:
                     closing & (steps < steps[training & points.standing].max()), CONTINUED
                 )
         if run.facts.format != trainer_state.FORMAT:
-            own = points.select(points.in_format(run.facts.format) & points.standing)
+            own = points.select(points.in_format(run.facts.format) & points.standing).without_repeats()
             run.chain = history_chain(own, by_step=True)[0]
             run.trained = len(run.chain)
             if not run.trained:

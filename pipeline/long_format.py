@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from ..warehouse import parquet
 from ..warehouse.tables import METRICS
-from .naming import bare_name
 from .points import NULL_BITS, REASONS, REPEATED_STEP, Floats, Ints, Points, Records, Series
 
 _TOKEN_COUNTERS = ("num_tokens", "num_input_tokens_seen")
@@ -152,7 +151,7 @@ def _token_counters(curves: list[Curve]) -> dict[int, int]:
     found: dict[int, tuple[int, int]] = {}
     for index, curve in enumerate(curves):
         if curve.split == "train" and "token" in curve.raw_keys:
-            names = (curve.metric, bare_name(Series(curve.split, curve.dataset, curve.raw_keys, "")))
+            names = (curve.metric, curve.raw_keys.removeprefix("train/"))
             for rank, counter in enumerate(_TOKEN_COUNTERS):
                 if counter in names:
                     found[curve.run] = min(found.get(curve.run, (rank, index)), (rank, index))

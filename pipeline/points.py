@@ -155,6 +155,15 @@ class Points:
         used, record_index = np.unique(self.record_index, return_inverse=True)
         return replace(self, records=self.records.take(used), record_index=record_index)
 
+    def without_repeats(self) -> "Points":
+        """Only the last point of each series at each step, as they will stand once stored."""
+        step, series = self.step, self.series_index
+        order = np.argsort(series, kind="stable")
+        if ((np.diff(step[order]) > 0) | (np.diff(series[order]) > 0)).all():
+            return self
+        order = np.lexsort((step, series))
+        return self.select(np.sort(order[np.append(np.diff(step[order]) | np.diff(series[order]), 1) != 0]))
+
     def superseding(self, which: Mask, reason: int) -> "Points":
         return replace(self, reason=np.where(which & self.standing, np.uint8(reason), self.reason))
 

@@ -1,7 +1,10 @@
 """Running batches on this machine's cores."""
 
+import gc
+import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -10,13 +13,15 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
+
 from ..warehouse.errors import RunlakeError
 from .batch import Batch, BatchResult, process_batch
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-_ONE_THREAD = dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+_THREADED = {"polars", "fsspec", "torch"}
 
 
 def usable_cores() -> int:
@@ -28,10 +33,19 @@ def usable_cores() -> int:
 
 @contextmanager
 def worker_pool(workers: int) -> Iterator["Executor"]:
-    # Forking after polars has run hangs, and multiprocessing's spawn would run the user's script again.
     from loky import ProcessPoolExecutor
 
-    pool = ProcessPoolExecutor(workers, initializer=_serve_parent, initargs=(os.getpid(),), env=_ONE_THREAD)
+    # A fork saves each worker its imports, but hangs if polars or another thread has been at work. Otherwise
+    # loky starts a new interpreter which, unlike multiprocessing's, does not run the user's script again.
+    can_fork = (
+        sys.platform == "linux" and threading.active_count() == 1 and not _THREADED & sys.modules.keys()
+    )
+    pool = ProcessPoolExecutor(
+        workers,
+        context=multiprocessing.get_context("fork") if can_fork else None,
+        initializer=_serve_parent,
+        initargs=(os.getpid(),),
+    )
     try:
         yield pool
     except BrokenExecutor as error:
@@ -56,9 +70,33 @@ def run_locally(batches: Iterable[Batch], count: int, workers: int) -> Iterator[
             yield from (future.result() for future in finished)
 
 
+class _NoPandas:
+    def find_spec(self, fullname: str, path: object, target: object = None) -> None:
+        if fullname == "pandas":
+            raise ModuleNotFoundError(fullname)
+
+
+def tune_process() -> None:
+    """For a process that is runlake's own and is about to load."""
+    # Arrow looks for pandas once, and importing it would take longer than most loads.
+    sys.meta_path.insert(0, _NoPandas())
+    try:
+        pa.array([0], pa.timestamp("us"))
+    finally:
+        del sys.meta_path[0]
+    # A load makes millions of objects and hardly a cycle.
+    gc.freeze()
+    gc.set_threshold(100_000)
+
+
 def _serve_parent(parent: int) -> None:
     """Ctrl-C is the parent's to handle, and a worker must not outlive a parent that was killed."""
+    from loky import process_executor
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.environ["POLARS_MAX_THREADS"] = "1"
+    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize  # it would take one large log for a leak, and warn
+    tune_process()
 
     def watch() -> None:
         while os.getppid() == parent:

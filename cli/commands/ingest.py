@@ -45,6 +45,7 @@ def command(
     from ...pipeline.load import run_load
     from ...pipeline.report import ExportFailed
     from ...pipeline.request import Request
+    from ...pipeline.workers import tune_process
 
     if not paths and not target.settings.sources:
         raise click.UsageError("Name a directory to load, or list `sources` in runlake.toml.")
@@ -67,6 +68,7 @@ def command(
 
             report = run_flow(sources=list(paths), warehouse=target.warehouse, dask=dask, **options)
         else:
+            tune_process()
             with progress_bar() as progress:
                 report = run_load(request, progress)
     except ExportFailed as error:
