@@ -101,11 +101,18 @@ def _trainer_name(series: Series) -> str:
     return key
 
 
-def _keyed_name(series: Series) -> str:
+def _trainer_key(series: Series) -> str | None:
+    """The key behind a tag whose prefix is not its split, as when a Trainer's entry gave the split."""
     group, _, rest = series.raw_key.partition("/")
     if series.source_format == "tensorboard" and rest and group in {"train", "eval", "test"} - {series.split}:
-        # A Trainer's entry gave the split. Its callback writes `eval_x` as `eval/x`, and `x` as `train/x`.
-        return _trainer_name(series._replace(raw_key=rest if group == "train" else f"{group}_{rest}"))
+        # The callback writes `eval_x` as `eval/x`, and any other `x` as `train/x`.
+        return rest if group == "train" else f"{group}_{rest}"
+    return None
+
+
+def _keyed_name(series: Series) -> str:
+    if key := _trainer_key(series):
+        return _trainer_name(series._replace(raw_key=key))
     split, _, name = key_parts(series.raw_key)
     if series.source_format == "csv" and series.raw_key.isupper() and not series.raw_key.isalnum():
         name = name.lower()  # a spreadsheet's header in capitals, and no abbreviation such as FID
@@ -208,7 +215,8 @@ def _kept_apart(series: tuple[Series, ...], bare: list[str], names: list[str]) -
     for index in sorted(range(len(series)), key=lambda i: (len(series[i].raw_key), series[i].raw_key)):
         split, dataset, raw_key, source_format = series[index]
         claim = (split, dataset, source_format, bare[index])
-        if source_format not in _TRAINER_FORMATS and holders.setdefault(claim, raw_key) != raw_key:
+        by_trainer = source_format in _TRAINER_FORMATS or _trainer_key(series[index])
+        if not by_trainer and holders.setdefault(claim, raw_key) != raw_key:
             apart[index] = raw_key
     return apart
 
@@ -232,7 +240,11 @@ def metric_names(
             ):
                 holders.append(index)
                 continue
-            fallbacks = (bare_name(one), one.raw_key, f"{one.raw_key} ({one.source_format})")
+            fallbacks = (
+                bare_name(one),
+                _trainer_key(one) or one.raw_key,
+                f"{one.raw_key} ({one.source_format})",
+            )
             names[index] = next((name for name in fallbacks if (*one[:2], name) not in taken), fallbacks[-1])
             taken.add((*one[:2], names[index]))
     return tuple(names)

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import tomllib
 
 from lakes import PROJECT, RUNLAKE
@@ -95,3 +96,9 @@ def test_a_broken_plug_in_is_named_and_the_load_goes_on(src, lake, tmp_path):
     assert "`taken` is skipped (ValueError: another reader has the format `csv`)" in warnings
     assert "`crashes` failed on" in warnings
     assert lake.column("select file_status from files order by all") == ["ignored", "loaded"]
+
+
+def test_finding_the_readers_does_not_import_polars():
+    code = "import sys; from runlake.pipeline.readers.registry import *; all_readers(); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "runlake.pipeline.readers.csv_numbers" in modules and "polars" not in modules

@@ -13,6 +13,7 @@ from ..params import redact
 from ..points import Mask, Note, Points, Series
 from ..sources import Folder, SourceFile
 from .base import Log, NoLog, Reader
+from .csv_numbers import read_cells
 from .csv_rows import Rows, split_rows
 from .dialects import Dialect, dialect_of, plain
 from .json_text import head_text
@@ -96,8 +97,6 @@ class _Texts:
 
 class _Columns:
     def __init__(self, rows: Rows) -> None:
-        from .csv_numbers import read_cells  # polars is slow to import
-
         cells = read_cells(rows)
         mostly_numbers = cells.is_number.sum(axis=1) > cells.is_text.sum(axis=1)
         if (

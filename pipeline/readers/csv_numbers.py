@@ -1,12 +1,15 @@
 """Which cells of a CSV file are numbers, with a decimal point or a decimal comma."""
 
-from typing import NamedTuple
+from __future__ import annotations
 
-import polars as pl
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...warehouse.errors import BadFile
 from ..points import Floats, Mask
 from .csv_rows import Rows
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _NOT_LOGGED = r"(?i)^(na|n/a|#n/a|<na>|none|null|[-\u2013\u2014])$"
 _DECIMAL = r"(?i)^[+-]?(\d*|\d{{1,3}}(\{other}\d{{3}})+)\{mark}\d+(e[+-]?\d+)?$"
@@ -23,6 +26,8 @@ class Cells(NamedTuple):
 
 
 def read_cells(table: Rows) -> Cells:
+    import polars as pl  # slow to import, and many loads meet no CSV
+
     cells = pl.Series(table.cells, dtype=pl.String).str.strip_chars()
     value, logged = cells.cast(pl.Float64, strict=False), cells != ""
     if len(odd := (value.is_null() & logged).arg_true()):
