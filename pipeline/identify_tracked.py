@@ -16,13 +16,18 @@ from .run import Facts, Link, Run
 from .run_params import as_params, set_params, source_name
 
 
-def place_tracked(runs: list[Run], stream: Stream, home: str) -> Run:
+def place_tracked(
+    runs: list[Run], stream: Stream, home: str, by_id: dict[str | None, Run] | None = None
+) -> Run:
+    """`by_id` indexes `runs` by tracker id, and is kept up to date: a database may hold thousands."""
     log, file = stream.log, stream.file
-    run = next((run for run in runs if run.tracker_id == log.tracker_id), None)
+    by_id = {run.tracker_id: run for run in runs} if by_id is None else by_id
+    run = by_id.get(log.tracker_id)
     if run is None:
         run = Run(home, stream.path, Facts(stream.format), tracker_id=log.tracker_id, changed=True)
         run.written(file)
         runs.append(run)
+        by_id[log.tracker_id] = run
     # A tracker may date a resumed launch back by the time that the run has used, so its points tell better.
     began = log.started_at if log.started_at and np.isnan(log.points.wall_time).all() else stream.began
     launch = _counted_on(run.points, log.points, began) if isinstance(log, CountedLog) else log.points
@@ -67,7 +72,7 @@ def _merged(known: Points, launch: Points, began: float) -> Points:
 
 
 def _with_reasons(points: Points) -> Points:
-    """Marks what gives way now, so that a run's history is the same whether it was just read or was stored."""
+    """Marks what gives way now, so that a run has the same history when just read as when restored."""
     step, closing = points.step, points.in_split("summary")
     # Each launch that ends writes closing figures, at its own last step. Only the last of them stand.
     place = np.where(closing, 0, step)

@@ -206,7 +206,7 @@ def test_a_run_is_the_same_from_any_ancestor(src, lake):
 
 def test_lines_of_every_length_and_damaged_ones(src, lake):
     run = run_folder(place("mlruns", src), "good")
-    write_file(run / "metrics/old", f"{LATER} 0.5\r\n{LATER + 1} 0.4\r\n")
+    write_file(run / "metrics/old", f"{LATER} 0.5\r{LATER + 1} 0.4\r\n")
     write_file(run / "metrics/f1", f"{LATER} 0.1 7 my set 1a\n{LATER} 0.2 7 other 2b\n")
     write_file(run / "metrics/live", f"{LATER} 1.5 98\nnonsense\n{LATER} 2.5 99\n{LATER} 3.5 10")
     write_file(run / "metrics/.DS_Store", b"\0\1")

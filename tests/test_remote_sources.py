@@ -1,4 +1,5 @@
 import http.client
+import importlib
 import pickle
 import subprocess
 import sys
@@ -8,7 +9,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 from urllib.parse import quote
 
-import fsspec  # noqa: F401
 import pytest
 from lakes import EXAMPLES, RUNLAKE
 from s3_server import KEY, SECRET, bucket, free_ports, s3_server  # noqa: F401
@@ -109,6 +109,13 @@ def test_a_listing_that_pages_is_made_once_and_tells_what_changed(bucket, relay,
     with pytest.raises(RunlakeError, match=f"Cannot reach {url}"):
         lake.ingest(url)
     assert lake.column("select source_present from runs") == [True] * 3
+
+
+def test_downloads_overlap(bucket, relay, lake):
+    bucket.put({f"{name}/trainer_state.json": state(3, name) for name in "abc"})
+    all_three = threading.Barrier(3, timeout=60)
+    relay.fails = lambda path: path.endswith(".json") and all_three.wait() < 0
+    assert lake.ingest(bucket.url).runs_new == 3
 
 
 def test_a_change_that_keeps_the_size_is_seen(bucket, lake):
@@ -274,7 +281,7 @@ def test_a_wrong_url_is_explained(lake, url, message):
 )
 def test_a_missing_package_names_its_extra(lake, monkeypatch, protocol, package, extra):
     monkeypatch.setitem(sys.modules, package, None)
-    monkeypatch.delitem(sys.modules["fsspec.registry"]._registry, protocol, raising=False)
+    monkeypatch.delitem(importlib.import_module("fsspec.registry")._registry, protocol, raising=False)
     with pytest.raises(RunlakeError, match=rf"pip install 'runlake\[{extra}\]'"):
         lake.ingest(f"{protocol}://place/runs")
 

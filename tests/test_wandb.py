@@ -212,6 +212,13 @@ def test_nothing_about_machine_or_user_is_stored(src, lake):
     assert lake.column("select param from params order by 1") == ["contact", "lr"]
 
 
+def test_a_config_beyond_the_limits_does_not_cost_the_curves(src):
+    deep = json.loads("[" * 150 + "]" * 150)
+    (log,) = read(write_launch(src, [message(5, *items({"deep": deep})), *rows([{"loss": 1}])]))
+    assert (len(log.points), log.params) == (1, {})
+    assert "without its config" in log.warning
+
+
 def test_online_name_and_config_arrive_later(src):
     named = message(17, message(1, "id"), message(8, "brisk-sun-3"))
     nested = message(1, message(2, "optim"), message(2, "lr"), message(16, "0.5"))

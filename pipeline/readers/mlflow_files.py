@@ -58,7 +58,7 @@ def _parsed(text: str) -> tuple[dict[str, list[Logged]], list[int]]:
     """A metric file's rows by data set, and the numbers of the lines that are none."""
     curves: dict[str, list[Logged]] = {}
     bad_lines = []
-    *lines, unended = text.split("\n")
+    *lines, unended = re.split(r"\r\n?|\n", text)
     for number, line in enumerate(lines, 1):
         try:
             dataset, row = _row(line)

@@ -141,8 +141,11 @@ class _Launch:
 
     def as_log(self, file: SourceFile, warning: str | None) -> Log:
         run_id = self.run_id or file.name.removeprefix("run-").removesuffix(_SUFFIX)
-        # W&B's own entry describes the machine and its user.
-        params = flatten_params({key: value for key, value in self.config.items() if key != "_wandb"})
+        try:
+            # W&B's own entry describes the machine and its user.
+            params = flatten_params({key: value for key, value in self.config.items() if key != "_wandb"})
+        except BadFile as error:
+            params, warning = {}, warning or f"was loaded without its config, which {error}"
         points, axes = points_from_records(self.rows, _layout), []
         if len(points) or points.notes:
             times = seconds_of(points.records.wall_time * 1000)
