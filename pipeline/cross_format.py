@@ -89,16 +89,15 @@ def _rounding(curves: _Curves, value: Floats, which: Mask) -> Floats:
     """For each curve, the most that its values can have lost if they were written with fixed decimals."""
     which = which & (np.abs(value) < 1e15)
     curve, value = curves.of_point[which], value[which]
-    rounding = np.zeros(len(curves.is_training))
-    for decimals in range(8, 2, -1):
-        rounded = np.ones(len(rounding), bool)
-        rounded[curve[np.round(value, decimals) != value]] = False
-        rounding[rounded] = 0.51 * 10.0**-decimals
-        curve, value = curve[rounded[curve]], value[rounded[curve]]
-    # A learning rate of 1e-6 is no rounded figure, however few digits it has.
-    largest = np.zeros(len(rounding))
+    rounding, largest = np.zeros((2, len(curves.is_training)))
     np.maximum.at(largest, curve, np.abs(value))
-    return np.where((largest > 0) & (largest < 100 * rounding), 0, rounding)
+    rounded = np.ones(len(rounding), bool)
+    for decimals in range(8, 2, -1):
+        rounded[curve[np.round(value, decimals) != value]] = False
+        # A learning rate of 1e-6 is no rounded figure, however few digits it has.
+        rounding[rounded & ((largest >= 10.0 ** (1 - decimals)) | (largest == 0))] = 0.51 * 10.0**-decimals
+        curve, value = curve[rounded[curve]], value[rounded[curve]]
+    return rounding
 
 
 def _side_by_side(stored: Points, incoming: Points) -> tuple[Points, _Curves, Mask]:
@@ -149,10 +148,10 @@ def starts_later(earlier: Points, later: Points) -> bool | None:
     both, curves, new = _side_by_side(earlier, later)
     (first, last), (own_first, own_last) = (curves.step_range(both.step, side) for side in (~new, new))
     shared = curves.is_training & (first <= last) & (own_first <= own_last)
-    # A figure that each launch logs once, such as a count of parameters, is no curve.
+    # A figure that each launch logs once, such as a count of parameters or a final score, is no curve.
     if (moving := shared & ((first < last) | (own_first < own_last))).any():
-        shared = moving
-    return bool((own_first > first)[shared].mean() > 0.5) if shared.any() else None
+        return bool((own_first > first)[moving].mean() > 0.5)
+    return bool(own_first[shared].max() > first[curves.is_training].min()) if shared.any() else None
 
 
 def run_for_state(runs: list[Run], state: Points, home: str) -> Run | None:

@@ -5,11 +5,12 @@ step is another run. One that starts later continues the run, whose points from 
 """
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
 from .cross_format import agreement, agrees_when_shifted, best_agreeing, covers, other_formats, starts_later
-from .launch_points import add_launch, extend_launch, remove_launch, training_marks
+from .launch_points import add_launch, extend_launch, release_opening, remove_launch, training_marks
 from .launches import Launch, Mark, launches_of, marks_of, replace_mark
 from .points import OUTRANKED, Points
 from .readers.base import Log
@@ -53,6 +54,9 @@ def place_stream(runs: list[Run], stream: Stream, home: str) -> list[Run]:
     ):
         return []
     fed: dict[Run, None] = {}
+    for (launch, seen), (following, also_seen) in pairwise(zip(launches, known, strict=True)):
+        if seen and not also_seen:
+            release_opening(seen[0], launch, following)
     for launch, seen in zip(launches, known, strict=True):
         run = placing.again(launch, *seen) if seen else placing.anew(launch)
         if run is not None:
@@ -61,21 +65,6 @@ def place_stream(runs: list[Run], stream: Stream, home: str) -> list[Run]:
             if not run.forgotten:
                 _adopt(run, stream, launch, launch is launches[0], launch is launches[-1])
     return list(fed)
-
-
-def place_tracked(runs: list[Run], stream: Stream, home: str) -> Run:
-    """A tracker's runs keep its identity."""
-    run = next((run for run in runs if run.tracker_id == stream.log.tracker_id), None)
-    if run is None:
-        run = Run(home, stream.path, Facts(stream.format), tracker_id=stream.log.tracker_id, changed=True)
-        run.written(stream.file)
-        runs.append(run)
-    run.add(stream.log.points.missing_from(run.points).numbered_after(run.points), stream.file)
-    is_best = stream.format == run.facts.format
-    run.declare(stream.log, overrule=is_best)
-    set_params(run, as_params(stream.log.params, source_name(run, stream.file.path)), is_best)
-    run.links[stream.file.path] = Link(True)
-    return run
 
 
 def place_declarations(runs: list[Run], stream: Stream) -> Run | None:
@@ -179,9 +168,12 @@ class _Placing:
             return False
         evicted = self._new_run()
         evicted.points, run.points = replace(run.points.select(own), notes=[]), better
-        evicted.facts = replace(evicted.facts, step_unit=run.facts.step_unit, launched=rival.began)
+        facts = run.facts
+        evicted.facts = Facts(
+            launch.format, step_unit=facts.step_unit, started_at=facts.started_at, launched=rival.began
+        )
         evicted.written(self._stream.file)
-        run.facts.started_at = None
+        facts.started_at = None
         for mark in marks_of(run, launch.format):
             replace_mark(run, mark, None)
             replace_mark(evicted, None, mark)

@@ -61,6 +61,19 @@ def remove_launch(run: Run, launch: Launch, mark: Mark) -> None:
     replace_mark(run, mark, None)
 
 
+def release_opening(run: Run, launch: Launch, following: Launch) -> None:
+    """Takes out what `following` wrote before it trained, which until then passed for more of `launch`."""
+    opening = following.points.select(np.arange(following.training.argmax()))
+    if not len(opening):
+        return
+    points = _reopened(run.points, launch.format)
+    alike = _may_be_its(points, following, is_latest=True) & np.isin(points.hashes(), opening.hashes())
+    surplus = points.select(alike) if following.timed else points.select(alike).missing_from(launch.points)
+    if len(surplus):
+        kept = replace(points.select(alike), notes=[]).missing_from(surplus)
+        run.points, run.changed = points.select(~alike).followed_by(kept), True
+
+
 def _may_be_its(points: Points, launch: Launch, is_latest: bool) -> Mask:
     """A resumed job may log the very values that the dead one did, and those are not its own."""
     own = points.in_format(launch.format)

@@ -146,23 +146,24 @@ def _launch_starts(points: Points, one_per_step: bool) -> list[int]:
         rewinds = rewinds[steps[rewinds] == first_step]
     span = int(entry[-1]) + 1
     places, present = series * span + entries, np.flatnonzero(length)
-    starts = [int(entry[0])]
+    starts, is_counter = {}, False
     for rewind in rewinds.tolist():
         # Records that a launch writes before this series, such as an opening evaluation, belong to it.
         since, until = np.searchsorted(entry, [entries[rewind - 1] + 1, entries[rewind]])
         ahead = step[since:until] >= steps[rewind] if one_per_step else step[since:until] > steps[rewind]
         start = int(entry[since:until][ahead].max(initial=entries[rewind - 1])) + 1
-        # A series with a counter of its own, which starts again each epoch, must not cut the run into pieces.
         after = np.searchsorted(places, present * span + start)
         after = after[(after > 0) & (after < len(places))]
         after = np.unique(after[series[after - 1] == series[after]])
-        going_on = steps[after] > steps[after - 1]
-        weights = length[series[after]]
-        if weights[going_on].sum() <= weights[~going_on].sum() and (
-            steps[rewind] > first_step or going_on.sum() < (~going_on).sum()
+        going_on, weights = steps[after] > steps[after - 1], length[series[after]]
+        # A series with a counter of its own, which starts again each epoch, must not cut the run up.
+        if weights[going_on].sum() > weights[~going_on].sum() or (
+            steps[rewind] <= first_step and going_on.sum() >= (~going_on).sum()
         ):
-            starts.append(start)
-    return starts
+            is_counter = True
+        else:
+            starts[start] = len(after) > 1
+    return [int(entry[0]), *(start for start, confirmed in starts.items() if confirmed or not is_counter)]
 
 
 def step_range(group: Ints, step: Ints, groups: int) -> tuple[Ints, Ints]:

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..points import Ints, Mask
+from ..points import Ints
 
 BLOCK_BYTES = 16 * 1024**2
 
@@ -47,9 +47,12 @@ class RecordFile:
         while offset < self._size:
             self._stream.seek(offset)
             data = self._stream.read(min(BLOCK_BYTES, self._size - offset))
-            starts, end = self._frame(data, offset)
-            if len(starts):
-                yield self._checked(data, starts, offset)
+            block, end = self._frame(data, offset, checking=False)
+            if len(block.starts) and not self._is_intact(block):
+                block, end = self._frame(data, offset, checking=True)
+            if len(block.starts):
+                self.records += len(block.starts)
+                yield block
             if not end:
                 end = self._record_bytes.get(data[: _HEADER.size], 0)
                 if not len(data) < end <= self._size - offset:
@@ -58,55 +61,45 @@ class RecordFile:
                 self.records += 1  # a video or a graph
             offset += end
 
-    def _frame(self, data: bytes, offset: int) -> tuple[Ints, int]:
-        """Where the whole records start, and where the first one that is not whole does."""
-        starts: list[int] = []
-        known, position, size = self._record_bytes.get, 0, len(data)
-        while position + _HEADER.size <= size:
-            length = known(data[position : position + _HEADER.size]) or self._length(data, position)
-            if not length:
-                self._note_damage(offset + position)
-                found = (match.start() for match in _MAY_BE_HEADER.finditer(data, position + 1))
-                position = next((at for at in found if self._length(data, at)), size - _HEADER.size + 1)
-            elif position + length <= size:
-                starts.append(position)
-                position += length
-            else:
+    def _frame(self, data: bytes, offset: int, checking: bool) -> tuple[Block, int]:
+        """The whole records, and where the first one that is not whole starts."""
+        headers: list[int] = []
+        known, position, size, header = self._record_bytes.get, 0, len(data), _HEADER.size
+        while position + header <= size:
+            end = position + (known(data[position : position + header]) or self._length(data, position))
+            if end > size:
                 break
-        return np.array(starts, np.int64), position
+            if end > position and (not checking or self._checks(data, position + header, end - 4)):
+                headers.append(position)
+                position = end
+                continue
+            self.damaged_at = (
+                offset + position if self.damaged_at is None else min(self.damaged_at, offset + position)
+            )
+            found = (match.start() for match in _MAY_BE_HEADER.finditer(data, position + 1))
+            position = next((at for at in found if self._length(data, at)), size - header + 1)
+        starts = np.array(headers, np.int64) + header
+        return Block(data, starts, starts + at_every_byte(data, "<i8")[starts - header]), position
 
     def _length(self, data: bytes, position: int) -> int:
         """Of the record that starts here, with its frame; 0 if none does."""
-        length, checksum = _HEADER.unpack_from(data, position)
-        if self._crc(data[position : position + 8]) != _unmasked(checksum):
+        if not self._checks(data, position, position + 8):
             return 0
-        self._record_bytes[data[position : position + _HEADER.size]] = length + _FRAME_BYTES
-        return length + _FRAME_BYTES
+        length = _HEADER.unpack_from(data, position)[0] + _FRAME_BYTES
+        self._record_bytes[data[position : position + _HEADER.size]] = length
+        return length
 
-    def _checked(self, data: bytes, headers: Ints, offset: int) -> Block:
-        starts = headers + _HEADER.size
-        stops = starts + at_every_byte(data, "<i8")[headers]
-        good = self._intact(data, starts, stops)
-        if not good.all():
-            self._note_damage(offset + int(headers[~good][0]))
-        self.records += int(good.sum())
-        return Block(data, starts[good], stops[good])
+    def _checks(self, data: bytes, start: int, stop: int) -> bool:
+        """Whether these bytes are followed by their checksum."""
+        return self._crc(data[start:stop]) == _unmasked(int.from_bytes(data[stop : stop + 4], "little"))
 
-    def _intact(self, data: bytes, starts: Ints, stops: Ints) -> Mask:
+    def _is_intact(self, block: Block) -> bool:
         # Bytes followed by their CRC xor the neutral word leave the CRC as it began. So with every
         # checksum rewritten that way, one call checks the whole block.
-        copy = bytearray(data)
-        words, checksums = at_every_byte(copy, "<u4"), np.concatenate([starts - 4, stops])
+        copy = bytearray(block.data)
+        words, checksums = at_every_byte(copy, "<u4"), np.concatenate([block.starts - 4, block.stops])
         words[checksums] = _unmasked(words[checksums]) ^ _NEUTRAL_WORD
-        if self._crc(bytes(memoryview(copy)[: stops[-1] + 4])) == 0:
-            return np.ones(len(starts), bool)
-        actual = [
-            self._crc(data[start:stop]) for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)
-        ]
-        return (words[stops] ^ _NEUTRAL_WORD) == actual
-
-    def _note_damage(self, offset: int) -> None:
-        self.damaged_at = offset if self.damaged_at is None else min(self.damaged_at, offset)
+        return self._crc(bytes(memoryview(copy)[: block.stops[-1] + 4])) == 0
 
 
 def at_every_byte(data: bytes | bytearray, dtype: Any) -> NDArray[Any]:
