@@ -31,12 +31,8 @@ def quiet_libraries() -> None:
     """The command reports the outcome. Prefect's log still goes to its API, with any traceback."""
     if get_current_settings().logging.level != "DEBUG":
         for handler in logging.getLogger().handlers:
-            handler.addFilter(_is_not_from_library)
+            handler.addFilter(logging.Filter("runlake"))
         logging.getLogger("distributed").addHandler(logging.NullHandler())
-
-
-def _is_not_from_library(record: logging.LogRecord) -> bool:
-    return not record.name.startswith(("prefect", "distributed"))
 
 
 @contextmanager

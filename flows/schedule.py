@@ -61,16 +61,16 @@ def serving(warehouse: Path, parameters: dict[str, Any], cadence: Cadence) -> It
                 f"{warehouse} has a schedule already. Stop it, and give all the sources to one schedule."
             ) from None
         server = None if has_configured_api() else stack.enter_context(full_server(folder))
-        # The next poll is the retry, and Ctrl-C should not have to wait for a server that is gone.
-        with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 1}):
-            client = stack.enter_context(get_client(sync_client=True))
-            try:
-                deployment_id = _deploy(name, parameters, cadence)
-                stack.callback(_pause, client, deployment_id)
-                served = Served(client, deployment_id, name, parameters, server)
-                served.begin()
-            except (httpx.HTTPError, DeploymentApplyError) as error:
-                raise api_error(error) from error
+        client = stack.enter_context(get_client(sync_client=True))
+        try:
+            deployment_id = _deploy(name, parameters, cadence)
+            served = Served(client, deployment_id, name, parameters, server)
+            served.begin()
+        except (httpx.HTTPError, DeploymentApplyError) as error:
+            raise api_error(error) from error
+        # From here the next poll tries again, and Ctrl-C should not wait a minute for a server that is gone.
+        stack.enter_context(temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 2}))
+        stack.callback(_pause, client, deployment_id)
         yield served
 
 

@@ -15,7 +15,6 @@ from filelock import FileLock
 from prefect import get_client
 from prefect.settings import (
     PREFECT_API_URL,
-    PREFECT_CLIENT_MAX_RETRIES,
     get_current_settings,
     temporary_settings,
 )
@@ -55,7 +54,7 @@ def has_configured_api() -> bool:
     if not get_current_settings().api.url:
         return False
     try:
-        with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}), get_client(sync_client=True) as client:
+        with get_client(sync_client=True) as client:
             client.read_flows(limit=1)  # unlike the health check, this needs the right key
     except Exception as error:
         raise api_error(error) from error

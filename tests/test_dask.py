@@ -1,0 +1,182 @@
+# ruff: noqa: F811
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack, contextmanager
+
+import pytest
+from lakes import EXAMPLES, Lake
+from prefect_server import all_rows, api, eventually, free_port  # noqa: F401
+from trainer_logs import entries, write_state
+
+from runlake import flows
+from runlake.flows import cluster
+from runlake.pipeline import batch
+from runlake.warehouse.errors import RunlakeError
+
+pytest.importorskip("prefect_dask")
+
+# Keeps what each worker is sent, and holds up a worker that has a file `hold-PID`.
+SPY = """
+import functools, inspect, os, pathlib, pickle, time, uuid
+from runlake.flows import cluster
+
+folder, read_batch = pathlib.Path.cwd(), inspect.unwrap(cluster.read_batch)
+
+@functools.wraps(read_batch)
+def spy(*arguments):
+    (folder / f"got-{os.getpid()}-{uuid.uuid4()}").write_bytes(pickle.dumps(arguments))
+    while (folder / f"hold-{os.getpid()}").exists():
+        time.sleep(0.1)
+    return read_batch(*arguments)
+
+cluster.read_batch = spy
+"""
+
+
+class Dask:
+    """A scheduler and its workers, each in a process of its own."""
+
+    def __init__(self, folder, stack):
+        self.folder, self._stack = folder, stack
+        port = free_port()
+        self.address = f"tcp://127.0.0.1:{port}"
+        self.scheduler = self._start("scheduler", "--port", str(port))
+        self.workers = []
+        (folder / "spy.py").write_text(SPY)
+
+    def _start(self, *arguments):
+        local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        with (self.folder / "log").open("ab") as log:
+            process = subprocess.Popen(
+                [sys.executable, "-m", "dask", *arguments, *local], cwd=self.folder, stdout=log, stderr=log
+            )
+        self._stack.callback(process.wait)
+        self._stack.callback(process.kill)
+        return process
+
+    def keep_workers(self, count):
+        from distributed import Client
+
+        self.workers = [worker for worker in self.workers if worker.poll() is None]
+        options = ["--nthreads", "1", "--no-nanny", "--preload", "spy.py", "--local-directory", "scratch"]
+        while len(self.workers) < count:
+            self.workers.append(self._start("worker", self.address, *options))
+        with Client(self.address, timeout=300, set_as_default=False) as client:
+            eventually(lambda: len(client.nthreads()) == count)
+        for record in self.folder.glob("got-*"):
+            record.unlink()
+
+    def received(self, worker):
+        return list(self.folder.glob(f"got-{worker.pid}-*"))
+
+    @contextmanager
+    def killing(self, victim, busy):
+        """Kills a process as soon as one of the busy workers is in the middle of a batch."""
+        holds = [self.folder / f"hold-{worker.pid}" for worker in busy]
+        for hold in holds:
+            hold.touch()
+
+        def kill():
+            eventually(lambda: over.is_set() or any(map(self.received, busy)))
+            victim.kill()
+            victim.wait()
+            for hold in holds:
+                hold.unlink()
+
+        over, thread = threading.Event(), threading.Thread(target=kill)
+        thread.start()
+        try:
+            yield
+        finally:
+            over.set()
+            thread.join()
+
+
+@pytest.fixture(scope="module")
+def running_dask(tmp_path_factory):
+    with ExitStack() as stack:
+        yield Dask(tmp_path_factory.mktemp("dask"), stack)
+
+
+@pytest.fixture
+def dask(running_dask, api, monkeypatch):
+    running_dask.keep_workers(2)
+    monkeypatch.setattr(batch, "_BATCH_BYTES", 1)
+    return running_dask
+
+
+def test_the_same_rows_as_a_local_load_and_no_worker_hears_of_the_warehouse(dask, src, lake, tmp_path):
+    local = Lake(tmp_path / "local")
+    for steps in (5, 9):
+        write_state(src / "growing", entries(steps))
+        flows.ingest_flow([EXAMPLES, src], lake.path, dask=dask.address)
+        local.ingest(EXAMPLES, src, jobs=1)
+
+    assert all_rows(lake) == all_rows(local)
+    assert all(map(dask.received, dask.workers))
+    sent = b"".join(record.read_bytes() for record in dask.folder.glob("got-*"))
+    assert bytes(src) in sent and bytes(lake.path) not in sent
+
+
+def test_the_same_rows_when_a_worker_is_killed_midway(dask, lake, tmp_path):
+    victim = dask.workers[0]
+    with dask.killing(victim, [victim]):
+        flows.ingest_flow(EXAMPLES, lake.path, dask=dask.address)
+
+    assert dask.received(victim) and victim.returncode == -9
+    local = Lake(tmp_path / "local")
+    local.ingest(EXAMPLES, jobs=1)
+    assert all_rows(lake) == all_rows(local)
+
+
+def test_a_worker_that_cannot_see_the_sources_fails_the_load(dask, src, lake, monkeypatch):
+    write_state(src / "run", entries(5))
+    count_threads = cluster.Cluster.count_threads
+
+    def unmount_after_the_crawl(self):
+        src.rename("elsewhere")
+        return count_threads(self)
+
+    monkeypatch.setattr(cluster.Cluster, "count_threads", unmount_after_the_crawl)
+    with pytest.raises(RunlakeError, match=f"cannot see {src}"):
+        flows.ingest_flow(src, lake.path, dask=dask.address)
+    assert not (lake.path / "current").exists()
+
+
+def test_a_worker_with_another_version_fails_the_load(dask, src, lake, monkeypatch):
+    write_state(src / "run", entries(5))
+    monkeypatch.setattr(cluster, "VERSION", "99.0")
+    with pytest.raises(RunlakeError, match=r"Install 99\.0 there"):
+        flows.ingest_flow(src, lake.path, dask=dask.address)
+
+
+def test_a_cluster_without_workers_and_a_lost_scheduler_end_the_load(api, src, lake, tmp_path, monkeypatch):
+    write_state(src / "run", entries(5))
+    with ExitStack() as stack:
+        dask = Dask(tmp_path, stack)
+        dask.keep_workers(0)
+        with monkeypatch.context() as patch, pytest.raises(RunlakeError, match="has no workers"):
+            patch.setattr(cluster, "_SECONDS_WITHOUT_WORKERS", 0.2)
+            patch.setattr(cluster, "_POLL_SECONDS", 0.1)
+            flows.ingest_flow(src, lake.path, dask=dask.address)
+
+        dask.keep_workers(1)
+        monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 5)
+        with dask.killing(dask.scheduler, dask.workers), pytest.raises(RunlakeError, match="was lost"):
+            flows.ingest_flow(src, lake.path, dask=dask.address)
+    assert not (lake.path / "current").exists()
+
+
+@pytest.mark.parametrize("address", ["tcp://127.0.0.1:{port}", "127.0.0.1:port", "what://127.0.0.1:{port}"])
+def test_a_wrong_address_is_a_clear_error(api, src, lake, monkeypatch, address):
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.5)
+    result = lake.cli("ingest", src, "--dask", address.format(port=free_port()))
+    assert result.exit_code == 1 and "Cannot reach a Dask scheduler at" in result.stderr
+
+
+@pytest.mark.parametrize("command", [["ingest"], ["schedule", "--every", "1h"]])
+def test_a_missing_extra_is_named(src, lake, monkeypatch, command):
+    monkeypatch.setitem(sys.modules, "prefect_dask", None)
+    result = lake.cli(*command, src, "--dask", f"127.0.0.1:{free_port()}")
+    assert result.exit_code == 1 and "pip install 'runlake[dask]'" in result.stderr

@@ -1,0 +1,202 @@
+# ruff: noqa: F811
+import os
+import re
+import signal
+import socket
+from datetime import datetime, timedelta
+from itertools import pairwise
+
+import httpx
+import polars as pl
+import pytest
+from lakes import Lake
+from prefect_server import Api, api, eventually, free_port, is_running, start  # noqa: F401
+from s3_server import KEY, SECRET, bucket, s3_server  # noqa: F401
+from trainer_logs import entries, write_file, write_state
+
+from runlake.warehouse.transaction import writing
+
+PROFILES = 'active = "mine"\n[profiles.mine]\nPREFECT_LOGGING_LEVEL = "INFO"\n'
+
+
+def last_step(lake):
+    return lake.value("select max(step) from metrics")
+
+
+def own_api(schedule):
+    schedule.until_output("Ctrl-C")
+    return Api(re.search(r"Prefect UI: (http://127\.0\.0\.1:\d+)\n", schedule.output)[1] + "/api")
+
+
+def test_its_own_server_fires_the_schedule_also_after_a_kill(start, src, lake, tmp_path):
+    profiles = write_file(tmp_path / "prefect" / "profiles.toml", PROFILES)
+    write_state(src / "run", entries(10))
+    arguments = "schedule", src, "-w", lake.path, "--every", "5s", "--export", "bi"
+
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        schedule = start(*arguments, PREFECT_SERVER_API_PORT=str(taken.getsockname()[1]))
+        api = own_api(schedule)
+    page = httpx.get(api.url.removesuffix("/api"), headers={"accept": "text/html"}, follow_redirects=True)
+    assert "<title>Prefect" in page.text
+    schedule.until_output("Wrote snapshot 1")
+
+    write_state(src / "run", entries(20))
+    schedule.until_output("Wrote snapshot 2")
+    assert last_step(lake) == 20
+    assert pl.read_parquet("bi/curves.parquet")["last_step"].max() == 20
+    (grown,) = [
+        run
+        for run in api.flow_runs(lake)
+        if run["state_type"] == "COMPLETED" and "Wrote snapshot 2" in api.artifact(run)
+    ]
+    assert grown["auto_scheduled"]
+
+    # Killed in the middle of a load, which the lock holds up.
+    with writing(lake.path):
+        schedule.until_output("Waiting for process")
+        (held,) = schedule.until(lambda: [r for r in api.flow_runs(lake) if r["state_type"] == "RUNNING"])
+        orphans = schedule.descendants()
+        schedule.process.kill()
+        schedule.process.wait()
+        schedule = start(*arguments, PREFECT_SERVER_API_PORT=str(free_port()))
+        eventually(lambda: not any(map(is_running, orphans)))
+    api = own_api(schedule)
+    schedule.until_output("Nothing changed")
+    write_state(src / "run", entries(30))
+    schedule.until_output("Wrote snapshot 3")
+    assert last_step(lake) == 30
+    assert [run["state_type"] for run in api.flow_runs(lake) if run["id"] == held["id"]] == ["CRASHED"]
+
+    # Ctrl-C goes to the terminal's whole process group.
+    children = schedule.descendants()
+    os.killpg(schedule.process.pid, signal.SIGINT)
+    assert schedule.process.wait(120) == 0
+    assert children and not any(map(is_running, children))
+    assert "Traceback" not in schedule.output
+    assert profiles.read_text() == PROFILES
+
+
+def test_loads_do_not_pile_up_and_no_failure_ends_the_schedule(api, start, src, lake, tmp_path):
+    write_state(src / "run", entries(10))
+    write_file(src / "bad" / "trainer_state.json", "{")
+    write_file(tmp_path / "runlake.toml", 'sources = ["src"]\n[schedule]\nevery = "2s"\n')
+
+    def runs(state):
+        return [run for run in api.flow_runs(lake) if run["state_name"] == state]
+
+    with writing(lake.path):
+        schedule = start("schedule", PREFECT_API_URL=api.url)
+        schedule.until_output("Waiting for process")
+        (tick,) = schedule.descendants()
+        tick.kill()
+        schedule.until_output("Its process was killed")
+
+        schedule.until_output("Waiting for process", 2)
+        (held,) = runs("Running")
+        api.post(f"flow_runs/{held['id']}/set_state", state={"type": "CANCELLING"})
+        src.rename("unmounted")
+        schedule.until_output("It was cancelled in Prefect")
+    schedule.until_output("src does not exist")
+    os.rename("unmounted", src)
+    schedule.until_output("Nothing changed")
+    assert last_step(lake) == 10
+    assert schedule.output.count("bad/trainer_state.json") == 1
+
+    with writing(lake.path):
+        schedule.until_output("Waiting for process", schedule.output.count("Waiting for process") + 1)
+        children = schedule.descendants()
+        schedule.process.terminate()
+        assert schedule.process.wait(120) == 0
+    assert children and not any(map(is_running, children))
+    assert "Traceback" not in schedule.output
+    assert all(map(runs, ["Skipped", "Crashed", "Failed"])) and len(runs("Cancelled")) == 2
+    loads = sorted(
+        (datetime.fromisoformat(run["start_time"]), datetime.fromisoformat(run["end_time"]))
+        for run in api.flow_runs(lake)
+        if run["start_time"]
+    )
+    assert all(ended <= began for (_, ended), (began, _) in pairwise(loads))
+    assert httpx.get(f"{api.url}/deployments/{held['deployment_id']}").json()["paused"]
+
+
+def test_each_warehouse_has_one_schedule_which_keeps_to_its_arguments(api, start, src, tmp_path):
+    write_state(src / "run", entries(10))
+    lakes = [Lake(tmp_path / team / "lake") for team in ("a", "b")]
+
+    def schedule(lake):
+        yearly = "--cron", "0 6 1 1 *", "--timezone", "Asia/Tokyo"
+        return start("schedule", src, "-w", lake.path, *yearly, PREFECT_API_URL=api.url)
+
+    schedules = list(map(schedule, lakes))
+    for one in schedules:
+        one.until_output("Wrote snapshot 1")
+    first, second = (api.flow_runs(lake)[0]["deployment_id"] for lake in lakes)
+    assert first != second
+    (stored,) = httpx.get(f"{api.url}/deployments/{first}").json()["schedules"]
+    assert (stored["schedule"]["cron"], stored["schedule"]["timezone"]) == ("0 6 1 1 *", "Asia/Tokyo")
+
+    double = schedule(lakes[0])
+    assert double.process.wait(300) == 1 and "has a schedule already" in double.output
+
+    for parameters in ({"export": str(tmp_path / "taken")}, {"dry_run": False}):
+        api.post(f"deployments/{first}/create_flow_run", parameters=parameters, state={"type": "SCHEDULED"})
+    schedules[0].until_output("Nothing changed")
+    assert [run["state_name"] for run in api.flow_runs(lakes[0])] == ["Completed", "Skipped", "Completed"]
+    assert not (tmp_path / "taken").exists()
+
+
+def test_a_url_keeps_its_credentials_from_prefect_but_not_from_the_load(
+    api, start, src, lake, bucket, monkeypatch
+):
+    write_state(src / "run", entries(10))
+    bucket.upload(src, "runs")
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    url = f"s3://{KEY}:{SECRET}@{bucket.name}/runs"
+
+    schedule = start("schedule", url, "-w", lake.path, "--every", "1d", PREFECT_API_URL=api.url)
+    schedule.until_output("Wrote snapshot 1")
+
+    (run,) = api.flow_runs(lake)
+    deployment = httpx.get(f"{api.url}/deployments/{run['deployment_id']}").json()
+    assert deployment["parameters"]["sources"] == run["parameters"]["sources"] == [f"{bucket.url}/runs"]
+    assert SECRET not in f"{deployment} {run} {schedule.output}"
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"), [("30s", 30), ("10m", 600), ("1h30m", 5400), ("1.5 hours", 5400), ("1d 5min", 86700)]
+)
+def test_intervals(text, seconds):
+    from runlake.flows.cadence import Cadence
+
+    assert Cadence.of(text, None, None).schedule.interval == timedelta(seconds=seconds)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ([], "Say when to load"),
+        (["--every", "1m", "--cron", "* * * * *"], "not both"),
+        *((["--every", text], "is no interval") for text in ("10", "", "-1m", "1M", "5ms", "1month")),
+        (["--every", "0s"], "between a second and a year"),
+        (["--every", "999999999d"], "between a second and a year"),
+        *((["--cron", text], "is no cron expression") for text in ("* * *", "61 * * * *", "")),
+        (["--cron", "0 6 * * *", "--timezone", "Paris"], "is no time zone"),
+    ],
+)
+def test_a_mistaken_schedule_is_wrong_usage(src, lake, options, message):
+    result = lake.cli("schedule", src, *options)
+    assert result.exit_code == 2 and message in result.stderr
+
+
+def test_other_mistakes_are_reported_before_prefect_starts(src, lake, tmp_path):
+    def error(*arguments):
+        result = lake.cli("schedule", *arguments)
+        assert result.exit_code == 1 and "Starting" not in result.stderr
+        return result.stderr
+
+    assert "nowhere does not exist" in error("nowhere", "--every", "1m")
+    write_file(lake.path / "thesis.tex", "")
+    assert "is no runlake warehouse" in error(src, "--every", "1m")
+    write_file(tmp_path / "runlake.toml", '[schedule]\nevery = "often"\n')
+    assert "[schedule] in runlake.toml: `often`" in error(src)
