@@ -6,7 +6,7 @@ from math import ceil
 
 from ..warehouse.parquet import Row
 from ..warehouse.shards import SHARD_POINTS, Shard
-from .home import Home, HomeJob, Verdict
+from .home import Home, HomeJob, Verdict, not_understood
 from .naming import UserRules
 from .prefetch import prefetched
 from .readers import trainer_state
@@ -66,7 +66,13 @@ def process_batch(batch: Batch) -> BatchResult:
     points = 0
     for job in prefetched(batch.jobs):
         home = Home(job, [_arrived(stored.pop(run_id), job) for run_id in job.run_ids])
-        home.update()
+        try:
+            home.update()
+        except Exception as error:
+            # A fault of ours with one directory must not keep all others from loading, load after load.
+            verdicts = {candidate.file.path: not_understood(error) for candidate in job.changed}
+            result.homes[job.home] = HomeResult(verdicts, {}, set())
+            continue
         kept = [run for run in home.runs if not run.forgotten]
         links = {run.run_id: run.links for run in home.runs}
         result.homes[job.home] = HomeResult(home.verdicts, links, {run.run_id for run in kept if run.changed})

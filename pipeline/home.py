@@ -55,6 +55,11 @@ class Verdict(NamedTuple):
     transient: bool = False
 
 
+def not_understood(error: Exception) -> Verdict:
+    reason = f"could not be understood ({type(error).__name__}: {error}). Exclude it, and please report this."
+    return Verdict("rejected", reason, retry=True)
+
+
 class Home:
     def __init__(self, job: HomeJob, stored: list[Run]) -> None:
         self.job = job
@@ -82,9 +87,12 @@ class Home:
             for path in run.links:
                 if not any(path in other.links for other in self.runs):
                     self.verdicts[path] = Verdict("empty", "belongs to a run that has logged nothing.")
+        taken = {*self.job.taken_ids, *(run.run_id for run in self.runs)}
         for run in self.runs:
             if run.changed and not run.forgotten:
-                self._finish(run)
+                _finish(run)
+            if not run.run_id:
+                run.run_id, run.birthplace = _new_id(run, taken), self.job.home
 
     @contextmanager
     def _judging(self, file: SourceFile) -> Iterator[None]:
@@ -102,9 +110,7 @@ class Home:
                 "rejected", unreadable(error), True, not isinstance(error, PermissionError)
             )
         except Exception as error:
-            cause = f"{type(error).__name__}: {error}"
-            reason = f"could not be understood ({cause}). Exclude it, and please report this."
-            self.verdicts[file.path] = Verdict("rejected", reason, retry=True)
+            self.verdicts[file.path] = not_understood(error)
 
     def _sort(self, candidate: Candidate) -> None:
         file, role = candidate.file, candidate.role
@@ -170,7 +176,7 @@ class Home:
 
     def _place_streams(self) -> None:
         fed: dict[str, list[Run]] = {}
-        home = self.job.home
+        home, tracked = self.job.home, {run.tracker_id: run for run in self.runs}
 
         def order(stream: Stream) -> tuple[bool, bool, int, bool, float, str]:
             points = stream.log.points
@@ -190,7 +196,7 @@ class Home:
             runs = fed.setdefault(stream.file.path, [])
             with self._judging(stream.file):
                 if stream.log.tracker_id:
-                    runs.append(place_tracked(self.runs, stream, home))
+                    runs.append(place_tracked(self.runs, stream, home, tracked))
                 elif len(stream.log.points):
                     runs += place_stream(self.runs, stream, home)
                     self.verdicts[stream.file.path] = Verdict(
@@ -207,8 +213,9 @@ class Home:
 
     def _settle(self, file: SourceFile, runs: list[Run]) -> None:
         """A file that now holds these runs no longer holds any other."""
+        holders = set(runs)
         for other in self.runs:
-            if file.path in other.links and other not in runs:
+            if file.path in other.links and other not in holders:
                 other.links[file.path] = other.links[file.path]._replace(held=False)
         if all(run.forgotten for run in runs):
             self.verdicts[file.path] = Verdict("forgotten", FORGOTTEN_REASON)
@@ -300,31 +307,35 @@ class Home:
                         run.links[file.path] = Link(False)
                         self._settle(file, [run])
 
-    def _finish(self, run: Run) -> None:
-        points = reconcile_formats(run.points)
-        training = points.in_split("train")
-        steps = points.step
-        if training.any():
-            run.facts.first_step = int(steps[training].min())
-            if any(series.split == "summary" for series in points.series) and not run.tracker_id:
-                closing = points.in_split("summary") & (
-                    points.in_format(trainer_state.FORMAT) | points.in_format(results.FORMAT)
-                )
-                points = points.superseding(
-                    closing & (steps < steps[training & points.standing].max()), CONTINUED
-                )
-        if run.facts.format != trainer_state.FORMAT:
-            own = points.select(points.in_format(run.facts.format) & points.standing).without_repeats()
-            run.chain = history_chain(own, by_step=True)[0]
-            run.trained = len(run.chain)
-            if not run.trained:
-                run.chain = history_chain(own, ("eval", "test", "summary"), by_step=True)[0]
-        run.points = points
-        if not run.run_id:
-            taken = self.job.taken_ids.union(other.run_id for other in self.runs)
-            seed = f"{run.path}\0{run.tracker_id}\0{run.chain[-1:].tolist()}"
-            ids = (hashlib.sha256(f"{seed}\0{attempt}".encode()).hexdigest()[:16] for attempt in count())
-            run.run_id, run.birthplace = next(new for new in ids if new not in taken), self.job.home
+
+def _finish(run: Run) -> None:
+    """Settles what stands, now that all of the run's files are in."""
+    points = reconcile_formats(run.points)
+    training = points.in_split("train")
+    steps = points.step
+    if training.any():
+        run.facts.first_step = int(steps[training].min())
+        if any(series.split == "summary" for series in points.series) and not run.tracker_id:
+            closing = points.in_split("summary") & (
+                points.in_format(trainer_state.FORMAT) | points.in_format(results.FORMAT)
+            )
+            points = points.superseding(
+                closing & (steps < steps[training & points.standing].max()), CONTINUED
+            )
+    if run.facts.format != trainer_state.FORMAT:
+        own = points.select(points.in_format(run.facts.format) & points.standing).without_repeats()
+        run.chain = history_chain(own, by_step=True)[0]
+        run.trained = len(run.chain)
+        if not run.trained:
+            run.chain = history_chain(own, ("eval", "test", "summary"), by_step=True)[0]
+    run.points = points
+
+
+def _new_id(run: Run, taken: set[str]) -> str:
+    seed = f"{run.path}\0{run.tracker_id}\0{run.chain[-1:].tolist()}"
+    ids = (hashlib.sha256(f"{seed}\0{attempt}".encode()).hexdigest()[:16] for attempt in count())
+    taken.add(run_id := next(new for new in ids if new not in taken))
+    return run_id
 
 
 @lru_cache(maxsize=64)

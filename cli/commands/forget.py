@@ -22,7 +22,7 @@ _NAMES_SHOWN = 20
 )
 @target_options
 def command(target: Target, runs: tuple[str, ...], yes: bool, undo: bool) -> None:
-    """Remove runs from the warehouse, and keep loads from bringing them back.
+    """Remove runs, and keep loads from bringing them back.
 
     RUN is a name, a glob or the start of an id. Source files are not touched.
     """

@@ -1,0 +1,178 @@
+"""The figures of docs/performance.md. Run it on a machine that is doing nothing else."""
+
+import compileall
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+import trees
+from tensorboard_speed import write_event_file
+from timing import RUNLAKE, Command, in_turn, measure
+
+HERE = Path(__file__).resolve().parent
+SCAN = "select run_id, split, dataset, metric, avg(value) from metrics group by all"
+QUERIES = {
+    "run_summary": "from run_summary",
+    "leaderboard for one metric": "from leaderboard where metric = 'reward' and split = 'train'",
+    "one run's curve by name": "select step, value from curves "
+    "where name = 'grpo-04321' and metric = 'reward' and split = 'train'",
+    "one metric across all runs": "select run_id, avg(value) from metrics "
+    "where metric = 'reward' and split = 'train' group by all",
+    "findings (doctor)": "from findings",
+}
+
+
+def ingest(lake: Path, *sources: Path) -> Command:
+    return [RUNLAKE, "ingest", *sources, "-w", lake]
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def heading(*cells: str) -> None:
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def sizes(lake: Path) -> dict[int, int]:
+    """Of the current snapshot's files, by inode."""
+    return {(stat := path.stat()).st_ino: stat.st_size for path in (lake / "current").rglob("*.parquet")}
+
+
+def first_loads(scratch: Path, rounds: int) -> None:
+    heading("First load of", "runlake", "DuckDB", "pandas", "Parsing alone", "Against DuckDB")
+    output = scratch / "output"
+    for name in ("grpo", "checkpoints", "short"):
+        tree = trees.tree(scratch, name)
+        peers = {
+            peer: [sys.executable, HERE / "peers.py", peer, tree, output]
+            for peer in ("duckdb", "pandas", "floor")
+        }
+        costs = in_turn({"runlake": ingest(output, tree), **peers}, rounds, clear=output)
+        gain = costs["duckdb"].seconds / costs["runlake"].seconds
+        row(f"{name} ({trees.state_bytes(tree) / 1e6:.0f} MB)", *costs.values(), f"{gain:.1f} times faster")
+
+
+def scale(scratch: Path, rounds: int) -> None:
+    tree, lake = trees.tree(scratch, "lab"), scratch / "lab-lake"
+    sweeps = sorted(tree.iterdir())
+    loads = {"tenth": ingest(lake, *sweeps[: len(sweeps) // 10]), "whole": ingest(lake, tree)}
+    tenth, whole = in_turn(loads, rounds, clear=lake).values()
+    heading("10,000 runs", "Cost", "Ratio")
+    row("First load of a tenth", tenth, "")
+    row("First load", whole, f"{whole.seconds / tenth.seconds:.1f} times the tenth")
+    before, json_bytes = sizes(lake), trees.state_bytes(tree)
+    stored = sum(before.values())
+    row(
+        "Size",
+        f"{stored / 1e6:.0f} MB of {json_bytes / 1e6:,.0f} MB",
+        f"{json_bytes / stored:.1f} times smaller",
+    )
+
+    slowly = [sys.executable, HERE / "slow_file_system.py"]
+    idle, slow = in_turn({"idle": loads["whole"], "slow": [*slowly, *loads["whole"][1:]]}, rounds).values()
+    row("Load with no change", idle, f"1/{whole.seconds / idle.seconds:.0f} of the first")
+    walk = measure([*slowly, "walk", tree])
+    row("A serial walk, 2 ms a call", walk, "")
+    row("Load with no change, 2 ms a call", slow, f"{walk.seconds / slow.seconds:.1f} times faster")
+
+    number, shape = 4321, trees.LAB_SHAPE
+    history = trees.history_of(shape, number)
+    further = history[-1].replace(f'"step": {shape.entries}', f'"step": {shape.entries + 1}')
+    checkpoint = trees.folder_of(tree, number) / f"checkpoint-{shape.entries + 1}"
+    trees.write_state(checkpoint, shape, [*history, further])
+    try:
+        grown = measure(loads["whole"])
+    finally:
+        shutil.rmtree(checkpoint)
+    written = sum(size for inode, size in sizes(lake).items() if inode not in before)
+    row("One run has grown", grown, f"{written / stored:.1%} of the bytes rewritten")
+
+
+def queries(scratch: Path, rounds: int) -> None:
+    from runlake.warehouse import Warehouse
+
+    lake = scratch / "lab-lake"
+    measure(ingest(lake, trees.tree(scratch, "lab")))
+    warehouse, seconds = Warehouse(lake), {}
+    for _ in range(2 * rounds + 1):
+        for name, query in {"scan": SCAN, **QUERIES}.items():
+            started = time.perf_counter()
+            warehouse.sql(query)
+            seconds.setdefault(name, []).append(time.perf_counter() - started)
+    heading("Query over 100 M points", "Time", "Against the scan")
+    scan = statistics.median(seconds["scan"])
+    for name, times in seconds.items():
+        median = statistics.median(times)
+        ratio = f"{scan / median:.1f} times faster" if median < scan else f"{median / scan:.1f} scans"
+        row(name, f"{median * 1000:,.0f} ms", ratio)
+    row("`runlake doctor`, whole process", measure([RUNLAKE, "doctor", "-w", lake, "--format", "csv"]), "")
+
+
+def start_up(scratch: Path, rounds: int) -> None:
+    lake = scratch / "examples-lake"
+    measure(ingest(lake, HERE.parent / "examples" / "runs"))
+    commands = {
+        "DuckDB alone, select 1": [sys.executable, "-c", "import duckdb; duckdb.sql('select 1')"],
+        "runlake sql 'select 1'": [RUNLAKE, "sql", "select 1", "-w", lake],
+        "runlake --help": [RUNLAKE, "--help"],
+    }
+    heading("Start-up", "Time")
+    for name, cost in in_turn(commands, 5 * rounds).items():
+        row(name, f"{cost.seconds:.3f} s")
+
+
+def one_large_log(scratch: Path, rounds: int) -> None:
+    tree, output = trees.tree(scratch, "gigabyte"), scratch / "output"
+    heading("One log", "Cost")
+    row(f"{trees.state_bytes(tree) / 1e6:,.0f} MB", *in_turn({"": ingest(output, tree)}, 1, output).values())
+
+
+def tensorboard(scratch: Path, rounds: int) -> None:
+    folder, output, peer = scratch / "events", scratch / "output", scratch / "tbparse" / "bin" / "python"
+    if not folder.exists():
+        write_event_file(folder)
+    if not peer.exists():
+        subprocess.run([sys.executable, "-m", "venv", scratch / "tbparse"], check=True)
+        subprocess.run([peer, "-m", "pip", "install", "--quiet", "tbparse"], check=True)
+    ours = in_turn({"": ingest(output, folder)}, rounds, output)[""]
+    theirs = measure([peer, "-c", f"import tbparse; tbparse.SummaryReader({str(folder)!r}).scalars"])
+    heading("1 M TensorBoard scalars", "runlake", "tbparse", "Ratio")
+    row("", ours, theirs, f"{theirs.seconds / ours.seconds:.1f} times faster")
+
+
+PARTS: dict[str, Callable[[Path, int], None]] = {
+    part.__name__: part for part in (first_loads, scale, queries, start_up, one_large_log, tensorboard)
+}
+
+
+@click.command(help=__doc__)
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+@click.option("--rounds", default=3, show_default=True)
+@click.option(
+    "--scratch",
+    type=click.Path(path_type=Path, resolve_path=True),
+    default=Path(tempfile.gettempdir()) / "runlake-benchmark",
+    help="Where the generated trees are kept. They take about 8 GB.",
+)
+def main(parts: tuple[str, ...], rounds: int, scratch: Path) -> None:
+    scratch.mkdir(parents=True, exist_ok=True)
+    os.chdir(scratch)  # away from any runlake.toml
+    os.environ.pop("PREFECT_API_URL", None)
+    for package in ("cli", "pipeline", "warehouse"):
+        compileall.compile_dir(HERE.parent / package, quiet=1)  # as an installation does
+    for name in parts or PARTS:
+        PARTS[name](scratch, rounds)
+
+
+if __name__ == "__main__":
+    main()
