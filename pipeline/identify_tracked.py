@@ -16,12 +16,9 @@ from .run import Facts, Link, Run
 from .run_params import as_params, set_params, source_name
 
 
-def place_tracked(
-    runs: list[Run], stream: Stream, home: str, by_id: dict[str | None, Run] | None = None
-) -> Run:
+def place_tracked(runs: list[Run], stream: Stream, home: str, by_id: dict[str | None, Run]) -> Run:
     """`by_id` indexes `runs` by tracker id, and is kept up to date: a database may hold thousands."""
     log, file = stream.log, stream.file
-    by_id = {run.tracker_id: run for run in runs} if by_id is None else by_id
     run = by_id.get(log.tracker_id)
     if run is None:
         run = Run(home, stream.path, Facts(stream.format), tracker_id=log.tracker_id, changed=True)
