@@ -34,6 +34,8 @@ def add_launch(run: Run, launch: Launch, file: SourceFile) -> None:
 def extend_launch(run: Run, launch: Launch, mark: Mark, file: SourceFile) -> None:
     """Adds what a known launch has written since."""
     is_latest = all(other.began <= mark.began for other in training_marks(run, launch.format))
+    if launch.timed:
+        run.points = _without_half_entries(run.points, launch)
     fresh = launch.points.missing_from(run.points.select(_may_be_its(run.points, launch, is_latest)))
     if mark.file == launch.file and len(fresh):
         replace_mark(run, mark, launch.mark)
@@ -72,6 +74,21 @@ def release_opening(run: Run, launch: Launch, following: Launch) -> None:
     if len(surplus):
         kept = replace(points.select(alike), notes=[]).missing_from(surplus)
         run.points, run.changed = points.select(~alike).followed_by(kept), True
+
+
+def _without_half_entries(points: Points, launch: Launch) -> Points:
+    """Points that were read before their entry's epoch was written are to be read again."""
+
+    def identities(some: Points) -> np.ndarray:
+        return np.rint(some.wall_time * 1e6) + 1j * np.nan_to_num(some.value)
+
+    whole = np.isfinite(launch.points.records.epoch[launch.points.record_index])
+    if not whole.any():
+        return points
+    half = _may_be_its(points, launch, True) & np.isnan(points.records.epoch[points.record_index])
+    if half.any():
+        half[half] = np.isin(identities(points.select(half)), identities(launch.points.select(whole)))
+    return points.select(~half)
 
 
 def _may_be_its(points: Points, launch: Launch, is_latest: bool) -> Mask:

@@ -2,6 +2,7 @@
 
 import random
 
+import polars as pl
 import pytest
 from event_files import START, event_path, scalar_bytes, trainer_bytes, trainer_path
 from lakes import Lake
@@ -10,21 +11,31 @@ from trainer_logs import entries, state_text, write_file
 
 def contents(lake):
     """Each run's facts and points, without what depends on when it was first seen."""
-    points = "split, dataset, metric, step, value, epoch, wall_time, elapsed_seconds, source_format"
-    return sorted(
-        (
-            facts,
-            lake.rows(f"select {points} from metrics where run_id = ? order by all", run_id),
-            lake.rows(f"select {points}, reason from superseded where run_id = ? order by all", run_id),
-        )
-        for run_id, *facts in lake.rows(
-            "select run_id, started_at, last_activity_at, path, format, status, step_unit, steps_done from runs"
-        )
+
+    def rows(table, columns):
+        data = pl.read_parquet(lake.path / "current" / table / "*.parquet", columns=["run_id", *columns])
+        return data.sort(columns).rows_by_key("run_id")
+
+    points = [
+        "split",
+        "dataset",
+        "metric",
+        "step",
+        "value",
+        "epoch",
+        "wall_time",
+        "elapsed_seconds",
+        "source_format",
+    ]
+    runs = rows(
+        "runs", ["started_at", "last_activity_at", "path", "format", "status", "step_unit", "steps_done"]
     )
+    metrics, superseded = rows("metrics", points), rows("superseded", [*points, "reason"])
+    return [(facts, metrics[run_id], superseded[run_id]) for run_id, (facts,) in runs.items()]
 
 
 def assert_same_as_fresh(rng, src, lake, files, runs, in_any_order):
-    """Each file is first seen cut at some byte. Returns after comparing with one load of the whole files."""
+    """Most files are first seen cut at some byte."""
     arrivals = [(path, data[: rng.randrange(len(data))]) for path, data in files if rng.random() < 0.6]
     if in_any_order:
         arrivals = rng.sample(arrivals + files, len(arrivals + files))
@@ -38,7 +49,7 @@ def assert_same_as_fresh(rng, src, lake, files, runs, in_any_order):
     lake.ingest(src)
     fresh = Lake(lake.path.with_name("fresh"))
     fresh.ingest(src)
-    assert fresh.value("select count(*) from runs") == runs
+    assert len(contents(fresh)) == runs
     assert contents(lake) == contents(fresh)
 
 

@@ -72,7 +72,8 @@ def test_trainer_events_are_named_as_the_state_is_and_double_nothing(src, lake, 
     assert points("events") == points("both") == points("saved")
     assert points("both", "superseded") == points("saved", "superseded")
     assert lake.rows(
-        "select distinct source_format, wall_time is null from metrics join runs using (run_id) where name = 'both'"
+        """select distinct source_format, wall_time is null from metrics
+           join runs using (run_id) where name = 'both'"""
     ) == [("trainer_state", False)]
     assert set(lake.rows("select status, step_unit, steps_done from runs")) == {
         ("finished", "optimizer_step", 4)
