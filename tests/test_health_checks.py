@@ -23,6 +23,8 @@ CASES = {
     "non_finite": {
         "clean": (sft(), "ok"),
         "loss to the end": (sft(loss=but(LOSS, FROM_150, NAN)), "critical", 150, 150),
+        "loss just now": (sft(loss=but(LOSS, [200], NAN)), "critical", 200, 200),
+        "loss now and then": (sft(loss=but(LOSS, range(50, 201, 50), NAN)), "warning", 50, 50),
         "loss once": (sft(loss=but(LOSS, [70], NAN)), "warning", 70, 70),
         "gradient to the end": (sft(grad_norm=but(GRAD_NORM, FROM_150, NAN)), "critical", 150, 150),
         "fp16 finds its scale": (sft(grad_norm=but(GRAD_NORM, [1, 2, 3, 4], INF)), "info", 1, 1),
@@ -151,6 +153,7 @@ CASES = {
         ),
         "training turns too": (sft(eval_loss=U_SHAPE, loss=line((1, 2.0), (70, 0.5), (200, 0.9))), "ok"),
         "reward hacking": (grpo(eval_reward=line((20, 0.2), (100, 0.6), (200, 0.3))), "warning", 100, 100),
+        "one lucky evaluation": (grpo(eval_reward=but(line((1, 0.2), (200, 0.4)), [140], 0.9)), "ok"),
         "surrogate loss": (grpo(eval_loss=U_SHAPE), "ok"),
         "two evaluations": (sft(40, eval_loss=line((20, 1.0), (40, 2.0))), "too_short"),
         "no evaluation": (sft(), "not_logged"),

@@ -20,7 +20,8 @@ measured as (
         curves.*,
         course.* exclude (run_id),
         coalesce(if(metric = 'loss', abs(best), max_value - min_value), 0) as magnitude,
-        metric = 'loss' and coalesce(closing, final) = 0 and last_nonzero < -0.05 and last_nonzero < 0.1 * opening as is_zeroed
+        metric = 'loss' and coalesce(closing, final) = 0
+        and last_nonzero < -0.05 and last_nonzero < 0.1 * opening as is_zeroed
     from curves
     left join _course('suspects') as course on curves.run_id = course.run_id
 ),

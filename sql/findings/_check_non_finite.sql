@@ -11,7 +11,8 @@ with affected as (
         curves.non_finite_points,
         min(metrics.step) as step,
         max(metrics.step) = max(curves.last_step) as is_last,
-        count_if(metrics.step > curves.last_step - 2.5 * curves.spacing) >= 3 as are_last_three
+        count_if(metrics.step > curves.last_step - 2.5 * curves.spacing) >= 3 as are_last_three,
+        min(metrics.step) > max(curves.last_step - 1.5 * curves.non_finite_points * curves.spacing) as are_all_late
     from metrics
     inner join _checked_series as curves
         on
@@ -25,7 +26,9 @@ judged as (
     select
         affected.*,
         case
-            when split = 'train' and metric = 'loss' then if(is_last, 'critical', 'warning')
+            -- A loss that is NaN now and then must not turn critical whenever a load happens to end on one.
+            when split = 'train' and metric = 'loss'
+                then if(is_last and (are_last_three or are_all_late), 'critical', 'warning')
             when split = 'train' and metric = 'grad_norm' and are_last_three then 'critical'
             -- A GAN or a detector logs several losses in place of one.
             when split = 'train' and contains(metric, 'loss') and not has_loss and are_last_three then 'critical'

@@ -25,7 +25,9 @@ evaluations as (
         metrics.run_id,
         metrics.dataset,
         metrics.step,
-        if(direction > 0, greatest(value, lag(value) over curve), least(value, lag(value) over curve)) as better_of_two,
+        -- Higher is better in these.
+        direction * value as level,
+        direction * coalesce(lag(value) over curve, value) as level_before,
         abs(value - lag(value) over curve / 2 - lead(value) over curve / 2) as wobble
     from metrics
     inner join curves
@@ -35,7 +37,13 @@ evaluations as (
 ),
 
 endings as (
-    select run_id, dataset, arg_max(better_of_two, step) as final, if(count(*) >= 6, median(wobble), 0) as noise
+    select
+        run_id,
+        dataset,
+        -- Among many evaluations one will be lucky, so a level counts once it was held twice in a row.
+        if(count(*) >= 6, max(least(level, level_before)), max(level)) as peak,
+        arg_max(greatest(level, level_before), step) as final,
+        if(count(*) >= 6, median(wobble), 0) as noise
     from evaluations
     group by run_id, dataset
 ),
@@ -57,7 +65,8 @@ select
     curves.run_id,
     case
         when points < 3 then 'too_short'
-        when direction * (best - final) > greatest(margin, 3 * noise) then if(held_up, 'info', 'warning')
+        when peak - greatest(final, direction * tail_mean) > greatest(margin, 3 * noise)
+            then if(held_up, 'info', 'warning')
         else 'ok'
     end as verdict,
     split,
