@@ -1,7 +1,7 @@
 """The tables of `runlake compare`."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -85,8 +85,12 @@ def compare_groups(
         members[group_of[run_id]].append(run_id)
     if not members:
         raise RunlakeError("\n".join(["No run is left to compare.", *notes]))
-    baseline = next(iter(members))
-    metrics = metrics or _logged_metrics(session, group_of, everything, directed_only=True)
+    # A group of one gives no interval, so it makes a poor baseline.
+    baseline = next((name for name, own in members.items() if len(own) > 1), next(iter(members)))
+    members = {baseline: members[baseline], **members}
+    if not metrics:
+        judged = group_of if everything else members[baseline]
+        metrics = _logged_metrics(session, judged, everything, directed_only=True)
 
     arguments = f"figure := '{figure}', groups := 'compared'"
     stats = session.rows(
@@ -157,7 +161,7 @@ def _differences(session: "Session", runs: Mapping[str, str], everything: bool) 
 
 
 def _logged_metrics(
-    session: "Session", runs: Mapping[str, str], everything: bool, directed_only: bool = False
+    session: "Session", runs: Collection[str], everything: bool, directed_only: bool = False
 ) -> list[Metric]:
     main = "_is_main_metric(metric, better)" + (" and better is not null" if directed_only else "")
     rows = session.rows(

@@ -77,7 +77,8 @@ def _table(path: str) -> tuple[list[str], list[tuple[int, list[str]]], str]:
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
         header: list[str] = []
         try:
-            rows = ((reader.line_num, cells) for row in reader if any(cells := list(map(_unguarded, row))))
+            cleaned = ([_unguarded(cell) for cell in row] for row in reader)
+            rows = ((reader.line_num, cells) for cells in cleaned if any(cells))
             header = next(rows, (0, []))[1]
             named = [column.lower() for column in header if column]
             if set(named).isdisjoint(_RUN_COLUMNS):

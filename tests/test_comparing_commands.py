@@ -163,6 +163,14 @@ def test_compare_by_group_measures_from_the_first_runs_group(sweep):
     assert "+19 ± 6.1" in table and "learning_rate" in table and "seed" not in table
 
 
+def test_the_baseline_is_no_group_of_one(examples_lake):
+    rows = examples_lake.cli_rows("compare", "--by-group")
+    assert [(row["group_name"], row["verdict"]) for row in rows if row["key"] == "eval/reward"] == [
+        ("lr3e-4-seed*", "baseline"),
+        ("lr5e-5-seed*", "worse"),
+    ]
+
+
 def test_group_by_overrides_the_seed_groups(sweep):
     rows = sweep.cli_rows("compare", "--where", "seed > 0", "--group-by", "seed", "-m", "reward")
     assert [(row["group_name"], row["mean"], row["verdict"]) for row in rows] == [

@@ -67,7 +67,7 @@ def _is_current(transaction: "Transaction") -> bool:
     base = transaction.base
     if base is None or not base.files_of(RUN_PARAMS):
         return False
-    for table, columns in ((RUNS, ["run_id"]), (TAGS, TAGS.column_names), (PARAMS, list(_PARAM_COLUMNS))):
+    for table, columns in ((RUNS, ["run_id"]), (TAGS, TAGS.column_names), (PARAMS, _PARAM_COLUMNS)):
         before = {base.path_of(file): file.rows for file in base.files_of(table.name)}
         after = set(transaction.paths_of(table))
         gone, added = before.keys() - after, after - before.keys()
@@ -82,7 +82,7 @@ def _is_current(transaction: "Transaction") -> bool:
     return True
 
 
-def _sorted_rows(paths: Iterable[Path], columns: list[str]) -> pa.Table:
+def _sorted_rows(paths: Iterable[Path], columns: Sequence[str]) -> pa.Table:
     data = pa.concat_tables(pq.ParquetFile(path).read(columns) for path in paths)
     return data.sort_by([(column, "ascending") for column in columns[:2]])
 

@@ -42,8 +42,9 @@ def command(
 ) -> None:
     """Show how runs, or groups of runs, differ in params and metrics.
 
-    RUN is a name, a glob or the start of an id. Groups are compared with the group of the first run, and each
-    difference has a 95% interval, which tells whether it is more than seed noise.
+    RUN is a name, a glob or the start of an id. The baseline is the first group that has more than one run,
+    and its main metrics are compared. Each difference has a 95% interval, which tells whether it is more than
+    seed noise.
     """
     grouped = by_group or bool(group_by)
     if not runs and where is None and not grouped:
