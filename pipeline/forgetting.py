@@ -34,7 +34,7 @@ def forget(transaction: Transaction, run_ids: Collection[str]) -> None:
         data = transaction.read(table, run_ids)
         for run_id in run_ids:
             if (own := combine(table.name, [rows_of_runs(data, [run_id])])).num_rows:
-                trash.append((run_id, table.name, parquet.encode(table, own)))
+                trash.append((run_id, table.name, parquet.encode(table, own).data))
     for row in parquet.to_rows(transaction.read(HISTORIES, run_ids)):
         name = ledger.runs.pop(row["run_id"])["name"]
         ledger.tombstones[row["run_id"]] = row | {"run_name": name, "forgotten_at": now}

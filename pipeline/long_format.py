@@ -1,6 +1,6 @@
 """The points of many runs as one long table, ordered by metric, with one point standing at each step."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 
 from ..warehouse import parquet
 from ..warehouse.tables import METRICS
-from .points import NULL_BITS, REASONS, REPEATED_STEP, Floats, Ints, Points, Records, Series
+from .points import NULL_BITS, REASONS, REPEATED_STEP, Floats, Ints, Mask, Points, Records, Series
 
 _TOKEN_COUNTERS = ("num_tokens", "num_input_tokens_seen")
 _NON_FINITE = ("nan", "inf", "-inf")
 _WORD_COLUMNS = ("split", "dataset", "raw_key", "source_format", "metric")
 # The year 9999, beyond which Python and most BI tools cannot show a time.
 LATEST_TIME = 253_402_300_799
+
+Codes = NDArray[np.int32]
 
 
 class NamedPoints(NamedTuple):
@@ -38,7 +40,8 @@ class Curve(NamedTuple):
 
 @dataclass(frozen=True)
 class LongFormat:
-    metrics: pa.Table
+    # A row group at a time, made as it is asked for: it then stays in the processor's cache until it is encoded.
+    metrics: Iterator[pa.Table]
     superseded: pa.Table
     curves: list[Curve]
     # Curve i is the rows of `metrics` from bounds[i] to bounds[i + 1].
@@ -47,30 +50,46 @@ class LongFormat:
     value: Floats
 
 
+class _Rows(NamedTuple):
+    """Points, with `series` and `record` counted over all runs."""
+
+    series: Codes
+    record: Codes
+    value: Floats
+    reason: NDArray[np.uint8]
+
+    def take(self, which: Any) -> "_Rows":
+        return _Rows._make(column[which] for column in self)
+
+
 def long_format(runs: Sequence[NamedPoints]) -> LongFormat:
     words = _Words(runs)
     records = Records.joined(map(_with_elapsed, runs))
     record_starts = np.cumsum([0, *(len(run.points.records.step) for run in runs)])
-    series = _joined([run.points.series_index for run in runs], words.series_starts)
-    record = _joined([run.points.record_index for run in runs], record_starts)
-    value = np.concatenate([run.points.value for run in runs])
-    reason = np.concatenate([run.points.reason for run in runs])
-
-    standing, gave_way = _ordered(words.curve_of_series[series], records.step[record], reason)
-    kept_series, kept_record, kept_value = series[standing], record[standing], value[standing]
-    step = records.step[kept_record]
-    curves, bounds = words.curves(np.bincount(kept_series, minlength=len(words.curve_of_series)))
+    rows = _Rows(
+        _joined([run.points.series_index for run in runs], words.series_starts),
+        _joined([run.points.record_index for run in runs], record_starts),
+        np.concatenate([run.points.value for run in runs]),
+        np.concatenate([run.points.reason for run in runs]),
+    )
+    rows, step, gave_way = _standing(
+        _by_curve(rows, words.curve_of_series), words.curve_of_series, records.step
+    )
+    starts, lengths = _stretches(rows.series)
+    points = np.bincount(rows.series[starts], lengths, len(words.curve_of_series)).astype(np.int64)
+    curves, bounds = words.curves(points)
 
     tokens = np.full(len(records.step), np.nan)
     for run, curve in _token_counters(curves).items():
-        rows, own = slice(*bounds[curve : curve + 2]), slice(*record_starts[run : run + 2])
-        tokens[own] = _tokens_at(records.step[own], step[rows], kept_value[rows])
+        counter, own = slice(*bounds[curve : curve + 2]), slice(*record_starts[run : run + 2])
+        tokens[own] = _tokens_at(records.step[own], step[counter], rows.value[counter])
     axes = _axis_columns(records, tokens)
 
-    metrics = _table(words, axes, kept_series, kept_record, kept_value)
-    superseded = _table(words, axes, series[gave_way], record[gave_way], value[gave_way])
-    reasons = parquet.dictionary(reason[gave_way].astype(np.int32) - 1, REASONS[1:])
-    return LongFormat(metrics, superseded.append_column("reason", reasons), curves, bounds, step, kept_value)
+    size = parquet.ROW_GROUP_ROWS
+    metrics = (_table(words, axes, rows.take(slice(at, at + size))) for at in range(0, len(step), size))
+    reasons = parquet.dictionary(gave_way.reason.astype(np.int32) - 1, REASONS[1:])
+    superseded = _table(words, axes, gave_way).append_column("reason", reasons)
+    return LongFormat(metrics, superseded, curves, bounds, step, rows.value)
 
 
 class _Words:
@@ -116,8 +135,10 @@ class _Words:
         return curves, ends[np.append(opens, True)]
 
 
-def _joined(indices: list[Ints], starts: Ints) -> Ints:
-    return np.concatenate(indices) + np.repeat(starts[:-1], list(map(len, indices)))
+def _joined(indices: list[Ints], starts: Ints) -> Codes:
+    return np.concatenate(
+        [own.astype(np.int32) + start for own, start in zip(indices, starts.tolist(), strict=False)]
+    )
 
 
 def _with_elapsed(run: NamedPoints) -> Records:
@@ -129,21 +150,41 @@ def _with_elapsed(run: NamedPoints) -> Records:
     )
 
 
-def _ordered(curve: NDArray[np.int32], step: Ints, reason: NDArray[np.uint8]) -> tuple[Ints, Ints]:
-    """Positions of the points that stand and of the others, by curve and step. Marks repeats in `reason`."""
-    order = np.argsort(curve, kind="stable")
-    standing = order[reason[order] == 0] if reason.any() else order
-    curves, steps = curve[standing], step[standing]
-    disordered = (curves[1:] == curves[:-1]) & (steps[1:] <= steps[:-1])
-    if disordered.any():
-        at = np.flatnonzero(np.isin(curves, curves[1:][disordered]))
-        at_in_order = at[np.lexsort((steps[at], curves[at]))]
-        standing, steps = standing.copy(), steps.copy()
-        standing[at], steps[at] = standing[at_in_order], steps[at_in_order]
-        repeated = np.append((curves[1:] == curves[:-1]) & (steps[1:] == steps[:-1]), False)
-        reason[standing[repeated]] = REPEATED_STEP
-        standing = standing[~repeated]
-    return standing, order[reason[order] > 0] if len(standing) < len(order) else order[:0]
+def _stretches(series: Codes) -> tuple[Ints, Ints]:
+    """Start and length of each stretch of one series. Readers give long ones, so there are few."""
+    starts = np.flatnonzero(np.append(len(series) > 0, series[1:] != series[:-1]))
+    return starts, np.diff(starts, append=len(series))
+
+
+def _by_curve(rows: _Rows, curve_of_series: Codes) -> _Rows:
+    starts, lengths = _stretches(rows.series)
+    order = np.argsort(curve_of_series[rows.series[starts]], kind="stable")
+    starts, lengths = starts[order], lengths[order]
+    positions = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    positions += np.arange(len(positions))
+    return rows.take(positions)
+
+
+def _standing(rows: _Rows, curve_of_series: Codes, record_step: Ints) -> tuple[_Rows, Ints, _Rows]:
+    """The points that stand, in step order within each curve; their steps; and the others."""
+    earlier = rows.take(np.flatnonzero(rows.reason))
+    if len(earlier.value):
+        rows = rows.take(rows.reason == 0)
+    step = record_step[rows.record]
+    falls = np.flatnonzero(step[1:] <= step[:-1])
+    disordered = curve_of_series[rows.series[falls]]
+    disordered = disordered[disordered == curve_of_series[rows.series[falls + 1]]]
+    if not len(disordered):
+        return rows, step, earlier
+    curve = curve_of_series[rows.series]
+    at = np.flatnonzero(np.isin(curve, disordered))
+    in_order = at[np.lexsort((step[at], curve[at]))]
+    for column in (*rows, step):
+        column[at] = column[in_order]
+    repeated = np.append((curve[1:] == curve[:-1]) & (step[1:] == step[:-1]), False)
+    rows.reason[repeated] = REPEATED_STEP
+    others = _Rows._make(map(np.concatenate, zip(earlier, rows.take(repeated), strict=True)))
+    return rows.take(~repeated), step[~repeated], others
 
 
 def _token_counters(curves: list[Curve]) -> dict[int, int]:
@@ -171,37 +212,45 @@ def _tokens_at(steps: Ints, counter_steps: Ints, counter: Floats) -> Floats | fl
 
 
 class _Axis(NamedTuple):
-    values: NDArray[Any]
-    known: NDArray[np.bool_]
+    # One for each record. None if no record has one.
+    values: NDArray[Any] | None
+    # None if every record has one.
+    known: Mask | None = None
 
 
 def _axis_columns(records: Records, tokens: Floats) -> dict[str, _Axis]:
-    def whole(values: Floats, known: NDArray[np.bool_]) -> _Axis:
-        return _Axis(np.rint(np.where(known, values, 0)).astype(np.int64), known)
+    def axis(values: NDArray[Any], known: Mask) -> _Axis:
+        return _Axis(values if known.any() else None, None if known.all() else known)
 
-    always = np.ones(len(records.step), bool)
-    timed = np.abs(records.wall_time) < LATEST_TIME
+    def whole(values: Floats, known: Mask, scale: float = 1) -> _Axis:
+        return axis(np.rint(np.where(known, values, 0) * scale).astype(np.int64), known)
+
     return {
-        "step": _Axis(records.step, always),
-        "epoch": _Axis(records.epoch, np.isfinite(records.epoch)),
+        "step": _Axis(records.step),
+        "epoch": axis(records.epoch, np.isfinite(records.epoch)),
         "tokens": whole(tokens, tokens < 2.0**63),
-        "wall_time": whole(np.where(timed, records.wall_time, 0) * 1e6, timed),
-        "elapsed_seconds": _Axis(records.elapsed, np.isfinite(records.elapsed)),
-        "entry": _Axis(records.entry, always),
+        "wall_time": whole(records.wall_time, np.abs(records.wall_time) < LATEST_TIME, 1e6),
+        "elapsed_seconds": axis(records.elapsed, np.isfinite(records.elapsed)),
+        "entry": _Axis(records.entry),
     }
 
 
-def _table(words: _Words, axes: dict[str, _Axis], series: Ints, record: Ints, value: Floats) -> pa.Table:
+def _table(words: _Words, axes: dict[str, _Axis], rows: _Rows) -> pa.Table:
     schema = parquet.arrow_schema(METRICS)
-    columns = {
-        name: parquet.dictionary(codes[series], words.vocabulary[name]) for name, codes in words.codes.items()
-    }
+    columns = {}
+    starts, lengths = _stretches(rows.series)
+    for name, codes in words.codes.items():
+        # Parquet repeats the dictionary in each row group, so it gets only the words that are used here.
+        used, own = np.unique(codes[rows.series[starts]], return_inverse=True)
+        vocabulary = list(map(words.vocabulary[name].__getitem__, used.tolist()))
+        columns[name] = parquet.dictionary(np.repeat(own.astype(np.int32), lengths), vocabulary)
+    record, value = rows.record.astype(np.intp), rows.value
     for name, (values, known) in axes.items():
         kind = schema.field(name).type
-        if known.any():
-            columns[name] = parquet.numbers(values[record], kind, None if known.all() else known[record])
-        else:
+        if values is None:
             columns[name] = pa.nulls(len(record), kind)
+        else:
+            columns[name] = parquet.numbers(values[record], kind, None if known is None else known[record])
 
     finite = np.isfinite(value)
     others = np.flatnonzero(~finite)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +26,7 @@ _MODEL_PARAMS = (
 )
 
 
-def normalize(runs: Sequence[Run], rules: UserRules) -> tuple[dict[str, pa.Table], dict[str, Row]]:
+def normalize(runs: Sequence[Run], rules: UserRules) -> tuple[dict[str, Any], dict[str, Row]]:
     """The sharded tables by name, and by run_id each run's columns of `runs` and `_histories`."""
     trainers = [run.trainer for run in runs]
     named = [_named(run, trainer, rules) for run, trainer in zip(runs, trainers, strict=True)]

@@ -1,8 +1,10 @@
 """Tables to and from Parquet bytes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import io
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -79,8 +81,26 @@ def to_rows(data: pa.Table) -> list[Row]:
     return [dict(zip(names, values, strict=True)) for values in zip(*to_columns(data), strict=True)]
 
 
-def encode(table: Table | None, data: pa.Table) -> bytes:
-    """Parquet for a declared table, or with None for any other."""
+class EncodedFile(NamedTuple):
+    data: bytes
+    rows: int
+
+
+def encode(table: Table | None, data: pa.Table | Iterator[pa.Table]) -> EncodedFile:
+    """Parquet for a declared table, or with None for any other. The rows may come a part at a time."""
+    parts = iter([data]) if isinstance(data, pa.Table) else data
+    if (first := next(parts, None)) is None:
+        return EncodedFile(b"", 0)
+    sink, rows = io.BytesIO(), 0
+    # Without the Arrow schema, every reader sees plain strings where we hold dictionaries.
+    with pq.ParquetWriter(sink, first.schema, store_schema=False, **_options(table)) as writer:
+        for part in chain([first], parts):
+            writer.write_table(part, ROW_GROUP_ROWS)
+            rows += part.num_rows
+    return EncodedFile(sink.getvalue(), rows)
+
+
+def _options(table: Table | None) -> dict[str, Any]:
     options: dict[str, Any] = {"compression": "zstd", "compression_level": 1}
     if table is METRICS or table is SUPERSEDED:
         options |= {
@@ -94,16 +114,7 @@ def encode(table: Table | None, data: pa.Table) -> bytes:
         }
     elif table == SERIES:
         options = {"compression": "snappy"}  # most views spend their time on decoding it
-    sink = pa.BufferOutputStream()
-    # Without the Arrow schema, every reader sees plain strings where we hold dictionaries.
-    pq.write_table(
-        data,
-        sink,
-        row_group_size=ROW_GROUP_ROWS,
-        store_schema=False,
-        **options,
-    )
-    return sink.getvalue().to_pybytes()
+    return options
 
 
 def decode(table: Table, data: bytes, columns: Sequence[str] | None = None) -> pa.Table:

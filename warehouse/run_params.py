@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 
 from . import parquet
 from .errors import WarehouseError
-from .shards import EncodedFile
 from .snapshot import RESTORE_ADVICE
 from .tables import PARAMS, RUNS, TAGS, Table
 
@@ -59,7 +58,7 @@ def refresh_run_params(transaction: "Transaction") -> None:
         raise WarehouseError(
             f"The runs, params or tags of {transaction.root} cannot be read: {error}. {RESTORE_ADVICE}"
         ) from error
-    transaction.replace_file(RUN_PARAMS, EncodedFile(parquet.encode(None, data), data.num_rows))
+    transaction.replace_file(RUN_PARAMS, parquet.encode(None, data))
 
 
 def _is_current(transaction: "Transaction") -> bool:

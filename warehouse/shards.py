@@ -2,21 +2,18 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from . import parquet
+from .parquet import EncodedFile
 from .tables import HISTORIES, METRICS, TABLES
 
 SHARD_POINTS = 2_000_000
 SMALL_SHARD_POINTS = SHARD_POINTS // 4
-
-
-class EncodedFile(NamedTuple):
-    data: bytes
-    rows: int
 
 
 @dataclass(frozen=True)
@@ -26,18 +23,14 @@ class Shard:
     files: dict[str, EncodedFile]
 
     @classmethod
-    def of(cls, tables: Mapping[str, pa.Table]) -> "Shard":
-        files = {
-            name: EncodedFile(parquet.encode(TABLES[name], data), data.num_rows)
-            for name, data in tables.items()
-            if data.num_rows
-        }
+    def of(cls, tables: Mapping[str, Any]) -> "Shard":
+        """Each of `tables` is as `parquet.encode` takes it."""
+        encoded = {name: parquet.encode(TABLES[name], data) for name, data in tables.items()}
+        files = {name: file for name, file in encoded.items() if file.rows}
         return cls(frozenset(tables[HISTORIES.name]["run_id"].to_pylist()), files)
 
 
 def rows_of_runs(data: pa.Table, run_ids: Collection[str]) -> pa.Table:
-    import pyarrow.compute as pc  # slow to import, and a first load never needs it
-
     return data.filter(
         pc.call_function("is_in", [data["run_id"]], pc.SetLookupOptions(pa.array(list(run_ids), pa.string())))
     )

@@ -41,9 +41,8 @@ def refresh_thresholds(transaction: "Transaction") -> None:
     import pyarrow as pa
 
     from . import parquet
-    from .shards import EncodedFile
 
     data = pa.table(
         {"setting": pa.array(list(settings), pa.string()), "value": pa.array(settings.values(), pa.float64())}
     )
-    transaction.replace_file(SETTINGS_TABLE, EncodedFile(parquet.encode(None, data), data.num_rows))
+    transaction.replace_file(SETTINGS_TABLE, parquet.encode(None, data))

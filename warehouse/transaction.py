@@ -17,8 +17,9 @@ import pyarrow as pa
 from . import durable, parquet, upkeep
 from .catalog import refresh_catalog
 from .errors import WarehouseError
+from .parquet import EncodedFile
 from .run_params import refresh_run_params
-from .shards import EncodedFile, Shard, combine, plan_merges, rows_of_runs
+from .shards import Shard, combine, plan_merges, rows_of_runs
 from .snapshot import MANIFEST, RESTORE_ADVICE, Snapshot, StoredFile, find_snapshot, snapshot_name
 from .tables import FORMAT_VERSION, HISTORIES, METRICS, SHARDED_TABLES, TABLES, Table
 from .thresholds import refresh_thresholds
@@ -57,7 +58,7 @@ class Transaction:
         return pa.concat_tables(part if run_ids is None else rows_of_runs(part, run_ids) for part in parts)
 
     def replace(self, table: Table, data: pa.Table) -> None:
-        self.replace_file(table.name, EncodedFile(parquet.encode(table, data), data.num_rows))
+        self.replace_file(table.name, parquet.encode(table, data))
 
     def append(self, table: Table, data: pa.Table) -> None:
         self.replace(table, pa.concat_tables([self.read(table), data]))
@@ -157,7 +158,7 @@ class Transaction:
                     parts.append(rows_of_runs(data, members[file.shard or 0]))
                     self._drop(file)
                 if parts and (data := combine(table.name, parts)).num_rows:
-                    self._stage(table.name, number, EncodedFile(parquet.encode(table, data), data.num_rows))
+                    self._stage(table.name, number, parquet.encode(table, data))
 
     def _source(self, file: StoredFile) -> Snapshot:
         if self.base and not self._files[file]:
