@@ -45,7 +45,7 @@ class CurveReader:
     def packs(
         self, keys: Sequence[Key], detail: Detail, bands: Mapping[str, Sequence[Key]]
     ) -> list[dict[str, Any]]:
-        by_buckets = defaultdict(list)
+        by_buckets: dict[tuple[int, tuple[int, ...]], list[Key]] = defaultdict(list)
         for position, key in enumerate(keys):
             by_buckets[detail.buckets(position), tuple(detail.windows_of(key))].append(key)
         frames = {

@@ -89,8 +89,10 @@ def _differing_params(
     ).rows
     values: dict[str, dict[str, float | str]] = defaultdict(dict)
     for run_id, param, text, number in rows:
-        exact = number is not None and abs(number) < 1e15
-        values[param][run_id] = number if exact else _shortened(text, _LONGEST_VALUE)
+        if number is not None and abs(number) < 1e15:
+            values[param][run_id] = number
+        else:
+            values[param][run_id] = _shortened(text, _LONGEST_VALUE)
 
     def order(param: str) -> tuple[int, bool, int, str]:
         # A param is the more telling, the more runs depart from its usual value.

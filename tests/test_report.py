@@ -131,6 +131,14 @@ def test_findings_and_params_that_do_not_fit_are_counted(lake, src, monkeypatch)
     assert "2 least severe of 2 findings" in page and "3 of 23 params" in page
 
 
+def test_rounding_keeps_extreme_values(lake, src):
+    values = [1.7e308, -1.5e300, 1e-310, 0.0, 1.23456789e-7]
+    write_state(src / "blown", [{"step": step, "loss": value} for step, value in enumerate(values, 1)])
+    lake.ingest(src)
+    (curve,) = unpacked(report(lake)[0], "train/loss")["curves"]
+    assert curve["value"] == pytest.approx(values, rel=1e-5, abs=0)
+
+
 def test_runs_with_only_closing_figures(lake, src):
     write_state(src / "scored", [])
     write_file(src / "scored" / "eval_results.json", '{"eval_accuracy": 0.75}')

@@ -47,7 +47,9 @@ async function redraw() {
 
   showControls(metric, view);
   byId("warnings").replaceChildren(
-    ...mixWarnings(metric, [...lineOf.keys()]).map((text) => element("p", { className: "warning-note" }, text)),
+    ...mixWarnings(metric, [...lineOf.keys()]).map((text) =>
+      element("p", { className: "warning-note" }, text),
+    ),
   );
   byId("chart-hint").textContent = chart.hints.join(" ");
   showRuns(metric, matching, columns);
@@ -66,8 +68,12 @@ async function redraw() {
 }
 
 function chosenView(metric) {
-  const lengths = [...metric.curves.keys()].map((run) => metric.figures.get(run).points).sort((a, b) => a - b);
-  const wanted = state.window ?? (lengths[lengths.length >> 1] ?? 0) / 10;
+  const lengths = [...metric.curves.keys()]
+    .map((run) => metric.figures.get(run).points)
+    .sort((a, b) => a - b);
+  // Smoothing would hide the spike that a finding points to.
+  const suited = state.finding?.key === metric.key ? 1 : (lengths[lengths.length >> 1] ?? 0) / 10;
+  const wanted = state.window ?? suited;
   const inGroups = [...metric.curves.keys()].filter((run) => run.group !== null).length;
   const mode = state.mode ?? (2 * inGroups > metric.curves.size ? "std" : "runs");
   return {
@@ -91,9 +97,15 @@ function chartLines(metric, matching, { window, mode }) {
   const logging = matching.filter((run) => metric.curves.has(run) || metric.marks.has(run));
   const ticked = matching.filter((run) => state.ticked.has(run));
   const counting = logging.filter((run) => !run.set_aside);
-  const candidates = ticked.length ? logging.filter((run) => state.ticked.has(run)) : counting.length ? counting : logging;
+  const candidates = ticked.length
+    ? logging.filter((run) => state.ticked.has(run))
+    : counting.length
+      ? counting
+      : logging;
 
-  const inView = metric.bands.filter((band) => mode !== "runs" && band.axis === state.axis && band.window === window);
+  const inView = metric.bands.filter(
+    (band) => mode !== "runs" && band.axis === state.axis && band.window === window,
+  );
   const bands = new Map(inView.map((band) => [bandId(band), band]));
   const bandOf = (run) => {
     const { variant, points } = metric.figures.get(run);
@@ -109,8 +121,11 @@ function chartLines(metric, matching, { window, mode }) {
     if (!ticked.length && lines.length === LINES_AT_FIRST) break;
     tried++;
     const isBand = unit !== members[0];
-    const which = variantsOf.get(unit.group_name)?.length > 1 ? `, ${unit.variant ?? "variant not known"}` : "";
-    const line = isBand ? bandLine(unit, mode, unit.group_name + which) : runLine(metric, unit, state.axis, window);
+    const which =
+      variantsOf.get(unit.group_name)?.length > 1 ? `, ${unit.variant ?? "variant not known"}` : "";
+    const line = isBand
+      ? bandLine(unit, mode, unit.group_name + which)
+      : runLine(metric, unit, state.axis, window);
     if (line.x.length || line.marks?.x.some((x) => x !== null)) {
       lines.push({ ...line, id: isBand ? bandId(unit) : unit.run_id });
       for (const run of members) lineOf.set(run, lines.at(-1).id);
@@ -119,41 +134,76 @@ function chartLines(metric, matching, { window, mode }) {
   colors.assign(lines.map((line) => line.id));
 
   const lacking = ticked.filter((run) => !logging.includes(run)).map((run) => run.name);
+  const aside = counting.length ? logging.filter((run) => run.set_aside).map((run) => run.name) : [];
+  const unseen = [...lineOf.keys()]
+    .filter((run) => bandOf(run) && metric.marks.has(run))
+    .map((run) => run.name);
   const short = lines.filter((line) => line.tooShort).map((line) => line.label);
   const unbanded = [...lineOf.keys()].filter((run) => mode !== "runs" && run.group !== null && !bandOf(run));
   const hints = [
-    tried < units.length && `The first ${lines.length} of ${number(units.length)} lines, in the table's order: sort, filter or tick runs to see others.`,
-    lines.some((line) => line.raw) && `Lines are the mean of the last ${window} points${lines.length > MOST_IN_LEGEND ? "" : ", over the logged values"}.`,
+    tried < units.length &&
+      `The first ${lines.length} of ${number(units.length)} lines, in the table's order: sort, filter or tick runs to see others.`,
+    lines.some((line) => line.raw) &&
+      `Lines are the mean of the last ${window} points${lines.length > MOST_IN_LEGEND ? "" : ", over the logged values"}.`,
     short.length && `Too short to smooth: ${listed(short)}.`,
-    lines.some((line) => line.band) && "A band covers all runs of its group, whichever are ticked or filtered.",
-    unbanded.length && `Drawn singly, as this page has no band for them on this axis: ${listed(unbanded.map((run) => run.name))}.`,
+    lines.some((line) => line.band) &&
+      "A band covers all runs of its group, whichever are ticked or filtered.",
+    unbanded.length &&
+      `Drawn singly, as this page has no band for them on this axis: ${listed(unbanded.map((run) => run.name))}.`,
     lines.some((line) => line.marks) && "× marks NaN or infinite values.",
-    byId("log").checked && lines.some((line) => line.y.some((y) => y <= 0)) && "Values of zero or less are not drawn.",
+    byId("log").checked &&
+      lines.some((line) => line.y.some((y) => y <= 0)) &&
+      "Values of zero or less are not drawn.",
+    unseen.length && `Means leave out the NaN or infinite values of ${listed(unseen)}.`,
+    lines.some((line) => line.y.some((y) => Math.abs(y) > LARGEST)) &&
+      `Values beyond ±${LARGEST} are drawn there.`,
     offAxis.length && `No ${state.axis} logged in ${listed(offAxis)}.`,
-    ticked.length && "Only ticked runs are drawn.",
+    ticked.length
+      ? "Only ticked runs are drawn."
+      : aside.length && `Excluded or contained, so drawn only if ticked: ${listed(aside)}.`,
     lacking.length && `No such curve in ${listed(lacking)}.`,
   ];
-  return { lines: lines.map((line) => ({ ...line, ...colors.style(line.id) })), lineOf, hints: hints.filter(Boolean) };
+  return {
+    lines: lines.map((line) => ({ ...line, ...colors.style(line.id) })),
+    lineOf,
+    hints: hints.filter(Boolean),
+  };
 }
 
 function mixWarnings(metric, drawn) {
   const described = (groups) => {
-    const each = [...groups].map(([what, some]) => `${what ?? "not known"} (${listed(some.map((run) => run.name), 1)})`);
+    const each = [...groups].map(
+      ([what, some]) =>
+        `${what ?? "not known"} (${listed(
+          some.map((run) => run.name),
+          1,
+        )})`,
+    );
     return each.slice(0, 3).join("; ") + (each.length > 3 ? `; and ${each.length - 3} more` : "");
   };
   const variants = grouped(drawn, (run) => metric.figures.get(run).variant);
-  const units = grouped(drawn.filter((run) => run.step_unit), (run) => run.step_unit);
-  const what = metric.key.endsWith("/reward") ? "comes from different reward functions" : "differs in meaning";
+  const units = grouped(
+    drawn.filter((run) => run.step_unit),
+    (run) => run.step_unit,
+  );
+  const what = metric.key.endsWith("/reward")
+    ? "comes from different reward functions"
+    : "differs in meaning";
   const verdict = variants.size - variants.has(null) > 1 ? "do not" : "may not";
   return [
-    variants.size > 1 && `${metric.key} ${what} in these runs, so its values ${verdict} compare. The Variant column tells them apart.`,
-    units.size > 1 && state.axis === "step" && `A step means different things in these runs: ${described(units)}.`,
+    variants.size > 1 &&
+      `${metric.key} ${what} in these runs, so its values ${verdict} compare. The Variant column tells them apart.`,
+    units.size > 1 &&
+      state.axis === "step" &&
+      `A step means different things in these runs: ${described(units)}.`,
   ].filter(Boolean);
 }
 
 function axisTitle(drawn) {
   const units = new Set(drawn.map((run) => run.step_unit ?? "step"));
-  return state.axis === "step" && units.size === 1 ? [...units][0].replaceAll("_", " ") : data.axes[state.axis];
+  return state.axis === "step" && units.size === 1
+    ? [...units][0].replaceAll("_", " ")
+    : data.axes[state.axis];
 }
 
 function showControls(metric, { window, mode }) {
@@ -174,16 +224,29 @@ function showRuns(metric, matching, columns) {
       for (const run of some) state.ticked[count ? "delete" : "add"](run);
       update();
     };
-    return element("input", { type: "checkbox", ariaLabel: label, checked, indeterminate: count && !checked, onchange });
+    return element("input", {
+      type: "checkbox",
+      ariaLabel: label,
+      checked,
+      indeterminate: count && !checked,
+      onchange,
+    });
   };
-  const ticks = { kind: "tick", header: tick(matching, "Draw all runs"), cell: (run) => tick([run], `Draw ${run.name}`) };
+  const ticks = {
+    kind: "tick",
+    header: tick(matching, "Draw all runs"),
+    cell: (run) => tick([run], `Draw ${run.name}`),
+  };
   tables.runs.show(matching, [ticks, ...columns]);
-  byId("runs-count").textContent = matching.length < runs.length ? `${number(matching.length)} of ${number(runs.length)}` : "";
+  byId("runs-count").textContent =
+    matching.length < runs.length ? `${number(matching.length)} of ${number(runs.length)}` : "";
   const figures = [...metric.figures.values()];
   const direction = new Set(figures.map((row) => row.better).filter(Boolean));
   const better = direction.size === 1 ? `; ${direction.has("max") ? "higher" : "lower"} is better` : "";
   byId("runs-hint").replaceChildren(
-    figures.length ? `The tinted columns are of ${metric.key}${better}. Tick runs to draw them. ` : "",
+    columns.some((column) => column.ofMetric)
+      ? `The tinted columns are of ${metric.key}${better}. Tick runs to draw them. `
+      : "",
     figures.some((row) => row.from_summary) ? "† A closing figure, as the run has no such curve. " : "",
   );
 }
@@ -192,10 +255,16 @@ function showGroups(metric, matching) {
   const present = new Set(matching.map((run) => run.group));
   const sign = (row) => ({ max: -1, min: 1 })[row.better] ?? 0;
   const rows = metric.groups.filter((row) => present.has(row.group_name));
-  rows.sort((a, b) => collator.compare(a.variant ?? "", b.variant ?? "") || sign(a) * a.mean - sign(b) * b.mean);
+  rows.sort(
+    (a, b) => collator.compare(a.variant ?? "", b.variant ?? "") || sign(a) * a.mean - sign(b) * b.mean,
+  );
   byId("groups").hidden = !rows.length;
-  tables.groups.show(rows, groupColumns(rows, (row) => colors.of(bandId(row))));
-  byId("groups-hint").textContent = `Over each run's tail mean of ${metric.key}. The interval is Student's, for the mean.`;
+  tables.groups.show(
+    rows,
+    groupColumns(rows, (row) => colors.of(bandId(row))),
+  );
+  byId("groups-hint").textContent =
+    `Over each run's tail mean of ${metric.key}. The interval is Student's, for the mean.`;
 }
 
 function showFindings(matching) {
@@ -213,11 +282,17 @@ function showFindings(matching) {
     return count ? [badge(`${number(count)} ${severity}`, severity)] : [];
   });
   byId("findings-count").replaceChildren(...severe);
-  const reasons = { not_logged: "Not checked, as the metric is not logged", too_short: "Not checked, for too few points" };
+  const reasons = {
+    not_logged: "Not checked, as the metric is not logged",
+    too_short: "Not checked, for too few points",
+  };
   const unchecked = [...grouped(data.unchecked, (row) => row.outcome)].map(
-    ([outcome, some]) => `${reasons[outcome]}: ${some.map((row) => `${row.check_name} (${counted(row.runs, "run")})`).join(", ")}.`,
+    ([outcome, some]) =>
+      `${reasons[outcome]}: ${some.map((row) => `${row.check_name} (${counted(row.runs, "run")})`).join(", ")}.`,
   );
-  byId("findings-hint").textContent = [rows.length ? "" : "No findings in these runs.", ...unchecked].join(" ").trim();
+  byId("findings-hint").textContent = [rows.length ? "" : "No findings in these runs.", ...unchecked]
+    .join(" ")
+    .trim();
 }
 
 async function showComponents(matching) {
@@ -230,7 +305,10 @@ async function showComponents(matching) {
   );
   byId("components").hidden = byId("components-link").hidden = !sets.length;
   if (!sets.length) return;
-  const chosen = sets.find(({ id }) => id === state.componentSet) ?? sets.find(({ run }) => state.ticked.has(run)) ?? sets[0];
+  const chosen =
+    sets.find(({ id }) => id === state.componentSet) ??
+    sets.find(({ run }) => state.ticked.has(run)) ??
+    sets[0];
   byId("components-run").replaceChildren(...sets.map(({ id, label }) => new Option(label, id)));
   byId("components-run").value = chosen.id;
 
@@ -238,7 +316,11 @@ async function showComponents(matching) {
   const own = new Colors();
   own.assign(rows);
   const wanted = [
-    ...rows.map((row) => ({ key: `${prefix}rewards/${row.component}/mean`, label: row.component, ...own.style(row) })),
+    ...rows.map((row) => ({
+      key: `${prefix}rewards/${row.component}/mean`,
+      label: row.component,
+      ...own.style(row),
+    })),
     { key: `${prefix}reward`, label: "total reward", color: "#1c2330", dash: "dot" },
   ];
   const metrics = await Promise.all(wanted.map(({ key }) => metricOf(key)));
@@ -248,19 +330,29 @@ async function showComponents(matching) {
     return { ...runLine(metric, run, state.axis, window), ...wanted[i], raw: null, window };
   });
   const window = Math.max(...lines.map((line) => line.window));
-  const absent = wanted.slice(0, -1).filter(({ key }) => !keys.has(key)).map(({ label }) => label);
-  tables.components.show(rows, componentColumns((row) => own.of(row)));
+  const absent = wanted
+    .slice(0, -1)
+    .filter(({ key }) => !keys.has(key))
+    .map(({ label }) => label);
+  tables.components.show(
+    rows,
+    componentColumns((row) => own.of(row)),
+  );
   byId("components-hint").textContent = [
     "Each function's mean, before any weights.",
     window > 1 ? `Lines are the mean of the last ${window} points.` : "",
     absent.length ? `This page has no room for the curves of ${listed(absent)}.` : "",
   ].join(" ");
-  await drawChart("components-chart", lines.filter((line) => line.x.length), {
-    axis: state.axis,
-    xTitle: axisTitle([run]),
-    yTitle: "reward",
-    empty: `No curves on the ${state.axis} axis for this run.`,
-  });
+  await drawChart(
+    "components-chart",
+    lines.filter((line) => line.x.length),
+    {
+      axis: state.axis,
+      xTitle: axisTitle([run]),
+      yTitle: "reward",
+      empty: `No curves on the ${state.axis} axis for this run.`,
+    },
+  );
 }
 
 function start() {
@@ -269,12 +361,19 @@ function start() {
   for (const label of ["train", "eval", "test", "summary"].filter((split) => splits.has(split))) {
     const options = splits
       .get(label)
-      .map(({ key, runs: count }) => new Option(count < runs.length ? `${key} (${counted(count, "run")})` : key, key));
+      .map(
+        ({ key, runs: count }) =>
+          new Option(count < runs.length ? `${key} (${counted(count, "run")})` : key, key),
+      );
     byId("metric").append(element("optgroup", { label }, ...options));
   }
   for (const axis of Object.keys(data.axes)) {
-    const logged = ["step", "progress"].includes(axis) || [...knots.values()].some((own) => own[axis].some((x) => x !== null));
-    byId("axis").append(element("option", { value: axis, disabled: !logged }, logged ? axis : `${axis} (not logged)`));
+    const logged =
+      ["step", "progress"].includes(axis) ||
+      [...knots.values()].some((own) => own[axis].some((x) => x !== null));
+    byId("axis").append(
+      element("option", { value: axis, disabled: !logged }, logged ? axis : `${axis} (not logged)`),
+    );
   }
   const on = (id, change) => byId(id).addEventListener("input", ({ target }) => update(change(target.value)));
   on("metric", (key) => ({ key, finding: null }));

@@ -5,6 +5,8 @@ const DASHES = ["solid", "dash", "dot"];
 const MOST_IN_LEGEND = 30;
 const FEW_POINTS = 25;
 const LONGEST_LABEL = 48;
+// Plotly drops values near the largest double, which would make a diverged run look well.
+const LARGEST = 1e100;
 
 /** Plotly reads tags and entities in every label, and %{…} in some. */
 const asText = (text) => text.replace(/[&<>%]/g, (character) => `&#${character.charCodeAt(0)};`);
@@ -77,21 +79,32 @@ function traces(lines, log) {
   const crowded = lines.length > MOST_IN_LEGEND;
   // Below zero a band has no logarithm, so it is drawn down to the lowest mean.
   const floor = lines.reduce((low, line) => Math.min(low, ...line.y.filter((y) => y > 0)), Infinity);
+  const drawable = (values) =>
+    values.map((y) => (y === null || (log && y <= 0) ? null : Math.max(-LARGEST, Math.min(y, LARGEST))));
   const [behind, front] = [[], []];
-  for (const [id, same] of grouped(lines, (line) => (crowded ? line.color : line))) {
+  for (const [id, same] of grouped(lines, (line) =>
+    crowded ? `${line.color} ${line.x.length === 1}` : line,
+  )) {
     const { color, dash, label } = same[0];
     const joined = (values) => same.flatMap((line) => [...values(line), null]);
     const shared = { legendgroup: crowded ? id : String(front.length), showlegend: false, mode: "lines" };
     for (const { x, raw, band } of same) {
       if (raw && !crowded) {
-        behind.push({ ...shared, x, y: raw, line: { color, width: 1 }, opacity: 0.16, hoverinfo: "skip" });
+        behind.push({
+          ...shared,
+          x,
+          y: drawable(raw),
+          line: { color, width: 1 },
+          opacity: 0.16,
+          hoverinfo: "skip",
+        });
       }
       if (band?.x.length) {
         const low = band.low.map((y) => (log && y <= 0 ? floor : y));
         behind.push({
           ...shared,
           x: [...band.x, ...[...band.x].reverse()],
-          y: [...band.high, ...low.reverse()],
+          y: drawable([...band.high, ...low.reverse()]),
           fill: "toself",
           fillcolor: `${color}30`,
           line: { width: 0 },
@@ -104,7 +117,7 @@ function traces(lines, log) {
       showlegend: !crowded,
       name: asText(shortened(label)),
       x: joined((line) => line.x),
-      y: joined((line) => line.y),
+      y: joined((line) => drawable(line.y)),
       text: joined((line) => tooltips(line)),
       hovertemplate: "%{text}<br><b>%{y:.6~g}</b> at %{x:,.7~r}<extra></extra>",
       mode: same.some((line) => line.x.length <= (crowded ? 1 : FEW_POINTS)) ? "lines+markers" : "lines",
@@ -120,7 +133,9 @@ function traces(lines, log) {
         yaxis: "y2",
         mode: "markers",
         marker: { symbol: "x-thin", size: 7, line: { color, width: 1.5 } },
-        text: joined((line) => line.marks?.kind.map((kind) => `${asText(line.label)}<br><b>${kind}</b>`) ?? []),
+        text: joined(
+          (line) => line.marks?.kind.map((kind) => `${asText(line.label)}<br><b>${kind}</b>`) ?? [],
+        ),
         hovertemplate: "%{text} at %{x:,.7~r}<extra></extra>",
       });
     }
@@ -135,8 +150,15 @@ function tooltips(line) {
 
 function drawChart(id, lines, { axis, xTitle, yTitle, log = false, markAt = null, empty = "" }) {
   const node = byId(id);
-  const ruler = { gridcolor: "#eceef3", zeroline: false, automargin: true, ticklabelstandoff: 4, exponentformat: "e" };
+  const ruler = {
+    gridcolor: "#eceef3",
+    zeroline: false,
+    automargin: true,
+    ticklabelstandoff: 4,
+    exponentformat: "e",
+  };
   const title = (text) => ({ text: asText(shortened(text)), standoff: 8, font: { color: "#616b7c" } });
+  const hasHeight = lines.some((line) => line.y.length);
   const narrow = node.clientWidth < 800;
   const layout = {
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#1c2330" },
@@ -149,7 +171,7 @@ function drawChart(id, lines, { axis, xTitle, yTitle, log = false, markAt = null
       tickformat: axis === "progress" ? "~%" : "",
       visible: lines.length > 0,
     },
-    yaxis: { ...ruler, type: log ? "log" : "linear", title: title(yTitle), visible: lines.length > 0 },
+    yaxis: { ...ruler, type: log ? "log" : "linear", title: title(yTitle), visible: hasHeight },
     // For the marks of NaN, which have no height.
     yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
     showlegend: true,
@@ -160,7 +182,9 @@ function drawChart(id, lines, { axis, xTitle, yTitle, log = false, markAt = null
       ...{ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, layer: "below" },
       line: { color: "#a11c1c", width: 1, dash: "dot" },
     })),
-    annotations: lines.length ? [] : [{ text: asText(empty), showarrow: false, xref: "paper", yref: "paper" }],
+    annotations: lines.length
+      ? []
+      : [{ text: asText(empty), showarrow: false, xref: "paper", yref: "paper" }],
     modebar: { orientation: "h" },
     // A zoom lasts until the axes mean something else.
     uirevision: `${yTitle} ${axis} ${log} ${lines.map((line) => line.label)}`,

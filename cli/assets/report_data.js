@@ -71,7 +71,11 @@ const COMPARISONS = {
 
 /** A test for runs. Every term must hold: a word, -word, or a column compared with a value. */
 function runFilter(text, columns) {
-  const terms = text.toLowerCase().replace(/\s*([<>!]=|[<>=])\s*/g, "$1").split(/\s+/).filter(Boolean);
+  const terms = text
+    .toLowerCase()
+    .replace(/\s*([<>!]=|[<>=])\s*/g, "$1")
+    .split(/\s+/)
+    .filter(Boolean);
   const tests = terms.map((term) => {
     if (term.length > 1 && term.startsWith("-")) return (run) => !wordsOf(run).includes(term.slice(1));
     const [, name, sign, given] = term.match(/^(.+?)([<>!]=|[<>=])(.+)$/) ?? [];
@@ -97,11 +101,16 @@ function number(value, digits = 4) {
   if (value === null || value === undefined) return "";
   const size = Math.abs(value);
   if (size >= 1e15 || (size < 1e-3 && size > 0)) return Number(value.toPrecision(digits)).toExponential();
-  return value.toLocaleString("en-US", size >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits });
+  return value.toLocaleString(
+    "en-US",
+    size >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits },
+  );
 }
 
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 function listed(names, most = 3) {
-  return names.slice(0, most).join(", ") + (names.length > most ? ` and ${number(names.length - most)} more` : "");
+  return (
+    names.slice(0, most).join(", ") + (names.length > most ? ` and ${number(names.length - most)} more` : "")
+  );
 }

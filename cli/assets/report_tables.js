@@ -48,7 +48,11 @@ class Table {
       const cells = columns.map((column, i) => {
         const value = column.cell ? column.cell(row) : column.value(row);
         const title = typeof value === "string" && value.length > 30 && kinds[i] !== "prose" ? value : "";
-        return element("td", { className: kinds[i], title }, ...[typeof value === "number" ? number(value) : value].flat());
+        return element(
+          "td",
+          { className: kinds[i], title },
+          ...[typeof value === "number" ? number(value) : value].flat(),
+        );
       });
       body.append(element("tr", {}, ...cells));
     }
@@ -73,7 +77,11 @@ class Table {
       this.onChange();
     };
     const className = `${kind} ${column.ofMetric ? "of-metric" : ""}`;
-    const cell = element("th", { className, title: column.help ?? "" }, element("button", { onclick }, column.title));
+    const cell = element(
+      "th",
+      { className, title: column.help ?? "" },
+      element("button", { onclick }, column.title),
+    );
     if (id === this.sortedBy) cell.setAttribute("aria-sort", this.descending ? "descending" : "ascending");
     return cell;
   }
@@ -98,12 +106,16 @@ function runColumns(metric, colorOf) {
     ...more,
   });
   const tally = (run) =>
-    SEVERITIES.map((severity) => (findingsOf.get(run) ?? []).filter((finding) => finding.severity === severity));
+    SEVERITIES.map((severity) =>
+      (findingsOf.get(run) ?? []).filter((finding) => finding.severity === severity),
+    );
   const variant = figure("Variant", "variant", "What the metric means in this run", { kind: "short" });
   // Ranks count within a variant, so its runs stay together, the commonest variant first.
   const ranked = [...metric.figures.values()].filter((row) => row.rank !== null);
   const variants = [...grouped(ranked, (row) => row.variant)].sort(([, a], [, b]) => b.length - a.length);
-  const place = new Map(variants.flatMap(([, rows], i) => rows.map((row) => [runs[row.run], i * 1e9 + row.rank])));
+  const place = new Map(
+    variants.flatMap(([, rows], i) => rows.map((row) => [runs[row.run], i * 1e9 + row.rank])),
+  );
   const rank = figure("Rank", "rank", "By tail mean, among all the warehouse's runs of the same variant", {
     order: (run) => place.get(run),
     cell(run) {
@@ -138,7 +150,8 @@ function runColumns(metric, colorOf) {
     {
       title: "Findings",
       kind: "",
-      value: (run) => (findingsOf.has(run) ? -tally(run).reduce((sum, found) => sum * 100 + found.length, 0) : null),
+      value: (run) =>
+        findingsOf.has(run) ? -tally(run).reduce((sum, found) => sum * 100 + found.length, 0) : null,
       cell: (run) =>
         tally(run).map((found, i) => {
           const names = found.map((finding) => finding.check_name).join(", ");
@@ -147,9 +160,13 @@ function runColumns(metric, colorOf) {
     },
     field("Status", "status"),
     field("Steps", "steps_done", {
-      cell: (run) => number(run.steps_done) + (run.steps_planned > run.steps_done ? ` of ${number(run.steps_planned)}` : ""),
+      cell: (run) =>
+        number(run.steps_done) +
+        (run.steps_planned > run.steps_done ? ` of ${number(run.steps_planned)}` : ""),
     }),
-    ...[field("Step unit", "step_unit"), field("Trainer", "trainer")].filter((column) => varies(runs, column)),
+    ...[field("Step unit", "step_unit"), field("Trainer", "trainer")].filter((column) =>
+      varies(runs, column),
+    ),
     ...[field("Tags", "tags")].filter((column) => isFilled(runs, column)),
     ...data.params.map((title, i) => ({
       title,
@@ -157,8 +174,8 @@ function runColumns(metric, colorOf) {
       value: (run) => run.params[i],
       cell: (run) => settingText(run.params[i]),
     })),
-    ...[field("Group", "group"), field("Model", "model"), field("Experiment", "experiment")].filter((column) =>
-      varies(runs, column),
+    ...[field("Group", "group"), field("Model", "model"), field("Experiment", "experiment")].filter(
+      (column) => varies(runs, column),
     ),
   ];
 }
@@ -204,7 +221,11 @@ function componentColumns(colorOf) {
 function findingColumns(onShow) {
   const check = (finding) =>
     keys.has(finding.key)
-      ? element("button", { className: "link", title: "Show the curve", onclick: () => onShow(finding) }, finding.check_name)
+      ? element(
+          "button",
+          { className: "link", title: "Show the curve", onclick: () => onShow(finding) },
+          finding.check_name,
+        )
       : finding.check_name;
   return [
     {
