@@ -126,9 +126,10 @@ def test_a_catalog_copied_alone_reads_nothing(client, pair, tmp_path, name):
 
 def test_attached_it_works_in_place_and_a_copy_is_refused(client, pair):
     client.open(":memory:")
-    client.rows(f"attach {quote_text(str(pair[0]))} as lake (read_only)")
-    assert client.value("select count(*) from lake.curves") == 5
-    client.rows(f"detach lake; attach {quote_text(str(pair[1]))} as lake (read_only)")
+    client.rows(f"attach {quote_text(str(pair[0]))} as lake (read_only); use lake")
+    assert client.value("select count(*) from curves") == 5
+    client.open(":memory:")
+    client.rows(f"attach {quote_text(str(pair[1]))} as lake (read_only); use lake")
     for table in ("curves", "metrics", "run_params"):
         with pytest.raises(ClientError, match="cannot find its tables"):
             client.rows(f"select count(*) from lake.{table}")
@@ -163,7 +164,8 @@ def test_it_is_left_alone_while_it_is_right_and_duckdb_is_not_imported(small, sr
     before = inode(small)
     write_state(src / "a", entries(4))
     assert small.ingest(src).runs_updated == 1
-    check = "import sys; from runlake.pipeline import ingest; ingest(*sys.argv[1:]); print('duckdb' in sys.modules)"
+    check = "import sys; from runlake.pipeline import ingest; ingest(*sys.argv[1:])"
+    check += "; print('duckdb' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", check, src, small.path], text=True) == "False\n"
     assert inode(small) == before
 

@@ -150,7 +150,8 @@ def _stored_columns(connection: duckdb.DuckDBPyConnection) -> Mapping[str, Colum
     """Of every view. DESCRIBE would bind it again."""
     views: dict[str, dict[str, str]] = defaultdict(dict)
     for view, column, kind in connection.execute(
-        "select table_name, column_name, data_type from duckdb_columns() where not internal order by column_index"
+        "select table_name, column_name, data_type from duckdb_columns() "
+        "where not internal order by column_index"
     ).fetchall():
         views[view][column] = kind
     return views

@@ -53,14 +53,16 @@ def _from_files(root: Path, table: str) -> str:
         f"case when current_database() = 'catalog' and suffix({temporary}, '{ending}') "
         f"then left({temporary}, -{len(ending)}) else {quote_text(str(root))} end"
     )
-    files = rf"regexp_replace({folder}, '[*?\[]', '[\0]', 'g') || {quote_text(f'/current/{escape_glob(table)}/*.parquet')}"
+    pattern = quote_text(f"/current/{escape_glob(table)}/*.parquet")
+    files = rf"regexp_replace({folder}, '[*?\[]', '[\0]', 'g') || {pattern}"
     refusal = quote_text(
-        f" cannot find its tables: it was built as {root / CATALOG}. Attach it by that absolute path, or open it "
-        "directly and leave temp_directory unset. In a copied or moved warehouse, the next load rebuilds it."
+        f" cannot find its tables: it was built as {root / CATALOG}. Attach it by that absolute path, "
+        "or open it directly and leave temp_directory unset. In a copied or moved warehouse, the next "
+        "load rebuilds it."
     )
+    in_place = f"case when path = {folder} || '/{CATALOG}' then true else error(path || {refusal}) end"
     guard = (
-        f"select bool_and(case when path = {folder} || '/{CATALOG}' then true else error(path || {refusal}) end) "
-        "from duckdb_databases() where database_name in "
+        f"select bool_and({in_place}) from duckdb_databases() where database_name in "
         f"(select database_name from duckdb_schemas() where schema_name = '{marker_schema(root)}')"
     )
     # With Hive partitioning, a parent folder named metric=loss would overwrite that column.

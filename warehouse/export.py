@@ -70,7 +70,8 @@ def _write(root: Path, place: Destination, settings: "ExportSection") -> dict[st
                 place.publish(folder / name)
         if (points := f"points.{settings.format}") in place.sizes().keys() - rows.keys():
             log.warning(
-                "%s in %s was not refreshed. Delete it, or set `all_points = true` under [export] in runlake.toml.",
+                "%s in %s was not refreshed. "
+                "Delete it, or set `all_points = true` under [export] in runlake.toml.",
                 points,
                 place.name,
             )

@@ -27,7 +27,8 @@ class Folder:
             yield
         except OSError as error:
             raise RunlakeError(
-                f"Cannot export to {self.path}: {error}. Check the folder, its permissions and its free space."
+                f"Cannot export to {self.path}: {error}. "
+                "Check the folder, its permissions and its free space."
             ) from error
 
     def sizes(self) -> dict[str, int]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import duckdb
 
@@ -81,7 +81,8 @@ def _tables(session: Session, settings: ExportSection) -> Iterator[_Table]:
 
     def with_metric_id(name: str) -> str:
         ids = f"(select metric_id, split, dataset, metric from {dimension})"
-        return f"select run_id, metric_id, fact.* exclude (run_id) from {name} as fact left join {ids} using (split, dataset, metric) {chosen}"
+        joined = f"{name} as fact left join {ids} using (split, dataset, metric)"
+        return f"select run_id, metric_id, fact.* exclude (run_id) from {joined} {chosen}"
 
     wide, pinned = wide_table(settings.params, settings.metrics)
     about_wide = "One row per run: the columns of runs, and the params and metrics pinned in runlake.toml."
@@ -117,5 +118,5 @@ def _write_file(result: duckdb.DuckDBPyRelation, path: Path) -> tuple[list[tuple
         )
         options = "format parquet, compression zstd"
     copy = f"copy exported to {quote_text(str(path))} ({options})"
-    ((rows,),) = result.query("exported", copy).fetchall()
-    return columns, rows
+    count = cast(duckdb.DuckDBPyRelation, result.query("exported", copy))
+    return columns, count.fetchall()[0][0]

@@ -19,11 +19,12 @@ _FIGURES = {
 }
 # As in run_params: a tag wins over a param, and a param over what is worked out from others.
 _SETTINGS = """
-select run_id, tag as param, tag_value as value_text, try_cast(tag_value as double) as value_number, 1 as priority
-from tags
-union all select run_id, param, value_text, value_number, 2 from params
-union all select run_id, 'effective_batch_size', effective_batch_size::varchar, try_cast(effective_batch_size as double), 3
-from run_params
+select run_id, param, value_text, value_number, 2 as priority from params
+union all
+select run_id, tag, tag_value, try_cast(tag_value as double), 1 from tags
+union all
+select run_id, 'effective_batch_size', size::varchar, try_cast(size as double), 3
+from (select run_id, effective_batch_size as size from run_params)
 """
 # The ways to name a curve, best first. A bare name always means training, so that no new run changes it.
 _SPELLINGS = (
@@ -66,7 +67,8 @@ def wide_table(params: Sequence[str], metrics: Sequence[str]) -> tuple[str, dict
         pinned = f"from ({_SETTINGS}) where param in {_listed(params)}"
         query += f" left join (select run_id{of_params} {pinned} group by run_id) using (run_id)"
     if metrics:
-        pinned = f"from (select *, {_SPELLINGS} as spellings from _figures) where list_has_any(spellings, {_listed(metrics)})"
+        spelled = f"select *, {_SPELLINGS} as spellings from _figures"
+        pinned = f"from ({spelled}) where list_has_any(spellings, {_listed(metrics)})"
         query += f" left join (select run_id{of_metrics} {pinned} group by run_id) using (run_id)"
     return query, descriptions
 

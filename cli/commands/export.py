@@ -41,7 +41,5 @@ def command(
     if not destination:
         raise click.UsageError("Name a folder or URL, or set `to` under [export] in runlake.toml.")
     rows = write_export(target.root, destination, settings)
-    runs, curves = (rows[f"{table}.{settings.format}"] for table in ("runs", "curves"))
-    say(
-        f"Exported {counted(runs, 'run')} to {public_url(destination)}: {counted(len(rows), 'file')}, {counted(curves, 'row')} of curves."
-    )
+    runs = counted(rows[f"runs.{settings.format}"], "run")
+    say(f"Exported {runs} to {public_url(destination)}, in {counted(len(rows), 'file')}.")

@@ -10,57 +10,57 @@
 -- n: How many there are.
 -- non_finite_points: Points in it that were NaN or infinite.
 create macro _export_curves(run_ids, buckets) as table
--- The median run sets the width, and buckets widen beyond it: one long run must not flatten the others.
-with grids as (
-    select
-        split,
-        dataset,
-        metric,
-        _metric_id(split, dataset, metric) as metric_id,
-        _round_width(quantile_disc(last_step, 0.5) / buckets) as width
-    from series
-    where run_id in (select unnest(run_ids))
-    group by split, dataset, metric
-),
+    -- The median run sets the width, and buckets widen beyond it: one long run must not flatten the others.
+    with grids as (
+        select
+            split,
+            dataset,
+            metric,
+            _metric_id(split, dataset, metric) as metric_id,
+            _round_width(quantile_disc(last_step, 0.5) / buckets) as width
+        from series
+        where run_id in (select unnest(run_ids))
+        group by split, dataset, metric
+    ),
 
-placed as (
-    select
-        metrics.run_id,
-        grids.metric_id,
-        metrics.step as logged_step,
-        metrics.value,
-        metrics.non_finite,
-        if(metrics.step / buckets <= grids.width, grids.width, _round_width(metrics.step / buckets)) as width
-    from metrics
-    inner join grids
-        on metrics.split = grids.split and metrics.dataset = grids.dataset and metrics.metric = grids.metric
-    where metrics.run_id in (select unnest(run_ids))
-),
+    placed as (
+        select
+            metrics.run_id,
+            grids.metric_id,
+            metrics.step as logged_step,
+            metrics.value,
+            metrics.non_finite,
+            if(metrics.step / buckets <= grids.width, grids.width, _round_width(metrics.step / buckets)) as width
+        from metrics
+        inner join grids
+            on metrics.split = grids.split and metrics.dataset = grids.dataset and metrics.metric = grids.metric
+        where metrics.run_id in (select unnest(run_ids))
+    ),
 
-bucketed as (
-    select
-        run_id,
-        metric_id,
-        -- Rounded up, so that a run that logs every tenth step keeps its steps in buckets of ten.
-        logged_step + (width - logged_step % width) % width as step,
-        min(logged_step) as first_step,
-        max(logged_step) as last_step,
-        -- Scaling by a power of two is exact, and keeps a diverged run's sum from overflowing.
-        avg(value / 4294967296) * 4294967296 as mean,
-        min(value) as min,
-        max(value) as max,
-        count(value) as n,
-        count(non_finite) as non_finite_points
-    from placed
-    group by run_id, metric_id, step
-)
+    bucketed as (
+        select
+            run_id,
+            metric_id,
+            -- Rounded up, so that a run that logs every tenth step keeps its steps in buckets of ten.
+            logged_step + (width - logged_step % width) % width as step,
+            min(logged_step) as first_step,
+            max(logged_step) as last_step,
+            -- Scaling by a power of two is exact, and keeps a diverged run's sum from overflowing.
+            avg(value / 4294967296) * 4294967296 as mean,
+            min(value) as min,
+            max(value) as max,
+            count(value) as n,
+            count(non_finite) as non_finite_points
+        from placed
+        group by run_id, metric_id, step
+    )
 
-select
-    bucketed.run_id,
-    bucketed.metric_id,
-    grids.split,
-    grids.dataset,
-    grids.metric,
-    bucketed.* exclude (run_id, metric_id)
-from bucketed
-inner join grids on bucketed.metric_id = grids.metric_id
+    select
+        bucketed.run_id,
+        bucketed.metric_id,
+        grids.split,
+        grids.dataset,
+        grids.metric,
+        bucketed.* exclude (run_id, metric_id)
+    from bucketed
+    inner join grids on bucketed.metric_id = grids.metric_id
