@@ -47,11 +47,8 @@ def place_stream(runs: list[Run], stream: Stream, home: str) -> list[Run]:
     launches = launches_of(log.points, stream.format, name, file.modified, log.one_record_per_step)
     placing = _Placing(runs, stream, home)
     known = placing.known(launches)
-    if (
-        stream.loose
-        and not any(known)
-        and covers([r for r in placing.runs if r.path != stream.path], log.points)
-    ):
+    others = (run for run in runs if run.path != stream.path and not run.tracker_id)
+    if stream.loose and not any(known) and covers(others, log.points):
         return []
     fed: dict[Run, None] = {}
     for (launch, seen), (following, also_seen) in pairwise(zip(launches, known, strict=True)):
@@ -84,11 +81,16 @@ class _Placing:
 
     def __init__(self, runs: list[Run], stream: Stream, home: str) -> None:
         self._all_runs, self._stream, self._home = runs, stream, home
-        self.runs = [run for run in runs if not run.tracker_id]
+        self._runs = [
+            run
+            for run in runs
+            if (run.path == stream.path or run.facts.format != stream.format or stream.file.path in run.links)
+            and not run.tracker_id
+        ]
 
     def known(self, launches: list[Launch]) -> list[tuple[Run, Mark] | None]:
         """For each launch that was read before, from this file or a copy: its run, and its mark there."""
-        marks = [(run, mark) for run in self.runs for mark in marks_of(run, self._stream.format)]
+        marks = [(run, mark) for run in self._runs for mark in marks_of(run, self._stream.format)]
         marks.sort(key=lambda pair: (pair[1].file != launches[0].file, pair[1].began))
         found = []
         for launch in launches:
@@ -129,7 +131,7 @@ class _Placing:
         return found is not None and not found.steps
 
     def anew(self, launch: Launch) -> Run | None:
-        run = best_agreeing(self.runs, launch.points)
+        run = best_agreeing(self._runs, launch.points)
         if run is not None and (rival := _rival(run, launch)) and not self._evict(run, rival, launch):
             run = self._new_run()
         if run is None and (run := self._shifted_copy(launch)):
@@ -155,7 +157,7 @@ class _Placing:
     def _new_run(self) -> Run:
         run = Run(self._home, self._stream.path, Facts(self._stream.format))
         self._all_runs.append(run)
-        self.runs.append(run)
+        self._runs.append(run)
         return run
 
     def _evict(self, run: Run, rival: Mark, launch: Launch) -> bool:
@@ -184,7 +186,7 @@ class _Placing:
         return True
 
     def _shifted_copy(self, launch: Launch) -> Run | None:
-        others = (run for run in self.runs if run.facts.format != launch.format)
+        others = (run for run in self._runs if run.facts.format != launch.format)
         return next(
             (r for r in others if agrees_when_shifted(other_formats(r, launch.points), launch.points)), None
         )
@@ -192,7 +194,7 @@ class _Placing:
     def _neighbours(self, launch: Launch) -> tuple[Run | None, Run | None]:
         """The runs in its place that were launched last before it, and first after it."""
         before, undated, after = [], [], []
-        for run in self.runs:
+        for run in self._runs:
             is_trainer = run.facts.format == TRAINER_STATE and run.path == self._home
             if run.path != self._stream.path and (self._stream.loose or not is_trainer):
                 continue
@@ -212,7 +214,7 @@ class _Placing:
         previous, following = self._neighbours(launch)
         if previous is not None and self._goes_on(previous, launch):
             return previous
-        if following is None:
+        if following is None or following.forgotten:
             return None
         if not training_marks(following, launch.format):
             return following
@@ -232,7 +234,7 @@ class _Placing:
         ]
         starts = [mark.first_step for mark in trained] or [run.facts.first_step if run.forgotten else None]
         if all(start is None for start in starts):
-            return True
+            return not run.forgotten
         if (launch.mark.first_step or 0) > min(start for start in starts if start is not None):
             return True
         return launch.timed and launch.began <= np.fmax.reduce(run.points.wall_time, initial=-np.inf)

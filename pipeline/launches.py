@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -14,6 +14,8 @@ from .run import Run
 # Fewer records than this in common may be a rerun with the same seed, rather than a file rewritten on resume.
 _OPENING_RECORDS = 3
 _OPENING_POINTS = 32
+# A file that goes back more often than this has steps out of order, as from parallel workers.
+_MOST_REWINDS = 200
 
 LOWEST, HIGHEST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
 
@@ -33,8 +35,13 @@ class Mark(NamedTuple):
 
 def marks_of(run: Run, source_format: str) -> list[Mark]:
     """Earliest first."""
-    marks = (Mark(*json.loads(text), frozenset(opening.tolist())) for text, opening in run.strands)
+    marks = (_mark(text, opening.tobytes()) for text, opening in run.strands)
     return sorted((mark for mark in marks if mark.format == source_format), key=lambda mark: mark.began)
+
+
+@lru_cache(maxsize=4096)
+def _mark(text: str, opening: bytes) -> Mark:
+    return Mark._make([*json.loads(text), frozenset(np.frombuffer(opening, np.uint64).tolist())])
 
 
 def replace_mark(run: Run, old: Mark | None, new: Mark | None) -> None:
@@ -83,7 +90,7 @@ class Launch:
         whole = int((points.entry < points.entry[-1]).sum()) or len(opening)
         step = key = None
         if self.trains:
-            first = points.select(self.training.argmax(keepdims=True))
+            first = points.select(np.flatnonzero(self.training)[:1])
             step, key = int(first.step[0]), first.used_series()[0].raw_key
         return Mark(
             self.format,
@@ -142,8 +149,10 @@ def _launch_starts(points: Points, one_per_step: bool) -> list[int]:
     leader = max(np.unique(series[1:][back]).tolist(), key=length.__getitem__)
     first_step = steps[np.searchsorted(series, leader)]
     rewinds = 1 + np.flatnonzero(back & (series[1:] == leader))
-    if restarts_only:
+    if restarts_only or len(rewinds) > _MOST_REWINDS:
         rewinds = rewinds[steps[rewinds] == first_step]
+    if len(rewinds) > _MOST_REWINDS:
+        return [int(entry[0])]
     span = int(entry[-1]) + 1
     places, present = series * span + entries, np.flatnonzero(length)
     starts, is_counter = {}, False

@@ -1,12 +1,20 @@
 """Files that grow and arrive in any order end in the same runs as one load of them all."""
 
+import json
 import random
 
 import polars as pl
 import pytest
-from event_files import START, event_path, scalar_bytes, trainer_bytes, trainer_path
+from event_files import (
+    START,
+    event_path,
+    loads_without_catalog,  # noqa: F401
+    scalar_bytes,
+    trainer_bytes,
+    trainer_path,
+)
 from lakes import Lake
-from trainer_logs import entries, state_text, write_file
+from trainer_logs import entries, state_text, write_checkpoint, write_file
 
 
 def contents(lake):
@@ -85,6 +93,31 @@ def test_two_trainer_runs_in_one_directory_as_they_are_written(src, lake, seed):
     first = [file for file in trainer_launches(rng, src / "out", START, 0) if "tfevents" in file[0].name]
     files = first + trainer_launches(rng, src / "out", START + 1000, 10)
     assert_same_as_fresh(rng, src, lake, files, 2, in_any_order=False)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_json_lines_that_grow_beside_a_state(src, lake, seed):
+    rng, history, lines, path = random.Random(seed), [], [], src / "tuned" / "trainer_log.jsonl"
+    for launch in range(3):
+        saved = len(history) // 4 * 4
+        history = history[:saved]
+        for entry in entries(range(saved + 1, saved + rng.randint(5, 7)), launch):
+            history.append(entry)
+            lines.append(
+                {"current_steps": entry["step"], "total_steps": 99, "loss": entry["loss"], "lr": 0.5}
+            )
+            write_file(path, "".join(json.dumps(line) + "\n" for line in lines))
+            if entry["step"] % 4 == 0 and seed % 2:
+                write_checkpoint(path.parent, history)
+            if rng.random() < 0.4:
+                lake.ingest(src)
+    lake.ingest(src)
+    fresh = Lake(lake.path.with_name("fresh"))
+    fresh.ingest(src)
+    # Without times in the log, a run's times are those of its files when they were seen.
+    ((facts, *points),), ((fresh_facts, *fresh_points),) = contents(lake), contents(fresh)
+    assert (facts[2:], points) == (fresh_facts[2:], fresh_points)
+    assert [row[4] for row in points[0] if row[2] == "loss"] == [entry["loss"] for entry in history]
 
 
 @pytest.mark.parametrize("seed", range(6))

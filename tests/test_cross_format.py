@@ -4,7 +4,13 @@ import csv
 import json
 
 import pytest
-from event_files import START, float32, write_events, write_trainer_events
+from event_files import (
+    START,
+    float32,
+    loads_without_catalog,  # noqa: F401
+    write_events,
+    write_trainer_events,
+)
 from lakes import Lake
 from trainer_logs import entries, write_checkpoint, write_file, write_state
 
@@ -78,6 +84,17 @@ def test_trainer_events_are_named_as_the_state_is_and_double_nothing(src, lake, 
     assert set(lake.rows("select status, step_unit, steps_done from runs")) == {
         ("finished", "optimizer_step", 4)
     }
+
+
+def test_a_history_that_was_replayed_with_sorted_keys_keeps_its_epochs(src, lake):
+    rows = [(step, {"train/epoch": step / 2, "train/learning_rate": 1, "train/loss": 1}) for step in (1, 2)]
+    write_events(src / "tuned" / "runs", [*rows, (2, {"train/epoch": 1, "eval/loss": 1, "eval/runtime": 1})])
+    lake.ingest(src)
+    assert lake.rows("select split, epoch from metrics where metric = 'loss' order by all") == [
+        ("eval", 1),
+        ("train", 0.5),
+        ("train", 1),
+    ]
 
 
 def test_a_run_from_before_its_first_checkpoint_to_its_end(src, lake):

@@ -4,7 +4,12 @@ import json
 import shutil
 
 import pytest
-from event_files import START, curve, write_events
+from event_files import (
+    START,
+    curve,
+    loads_without_catalog,  # noqa: F401
+    write_events,
+)
 from trainer_logs import write_file
 
 
@@ -125,6 +130,12 @@ def test_series_with_axes_of_their_own(src, lake):
     lake.ingest(src)
     assert curves(lake) == [[0, 5, 10, 15, 20.5, 25.5]]
     assert curves(lake, "learning_rate") == [[0, 1, 2.5]]
+
+
+def test_steps_that_parallel_workers_log_out_of_order_are_no_launches(src, lake):
+    write_events(src / "job", curve(step ^ 1 for step in range(1, 2000)))
+    lake.ingest(src)
+    assert curves(lake) == [[0, *range(2, 2000)]]
 
 
 def test_a_rerun_with_other_keys_is_another_run(src, lake):

@@ -22,10 +22,11 @@ from event_files import (
     scalar_bytes,
     simple,
     tensor,
+    trainer_bytes,
     varint,
 )
 from lakes import PROJECT, Lake
-from trainer_logs import write_file
+from trainer_logs import entries, write_file, write_state
 
 from runlake.pipeline.readers import BadFile, event_records
 from runlake.pipeline.readers.tensorboard import TensorBoardReader
@@ -216,10 +217,8 @@ def test_damage_costs_only_the_records_that_it_touches(file, seed):
     assert logs_of(file)[0].warning
 
 
-@pytest.mark.parametrize("seed", range(100))
-def test_nonsense_with_good_checksums_is_no_crash(file, seed):
-    rng = random.Random(seed)
-    data = (FIXTURES / "written" / rng.choice(sorted(EXPECTED))).read_bytes()
+def garbled(data, rng):
+    """With some payloads changed or cut, and their checksums made good."""
     payloads, at = [], 0
     while at < len(data):
         (length,) = struct.unpack_from("<Q", data, at)
@@ -228,10 +227,30 @@ def test_nonsense_with_good_checksums_is_no_crash(file, seed):
     for payload in rng.choices(payloads, k=20):
         place = rng.randrange(len(payload) + 1)
         payload[place : place + rng.choice([1, 1, 500])] = rng.randbytes(rng.choice([0, 1, 1]))
-    write_file(
-        file, b"".join(record(bytes(payload)) for payload in payloads) + event(START, 9, simple("end", 1))
+    return b"".join(record(bytes(payload)) for payload in payloads)
+
+
+def test_nonsense_with_good_checksums_never_ends_the_load(src, lake):
+    samples = [(FIXTURES / "written" / name).read_bytes() for name in sorted(EXPECTED)]
+    samples += [trainer_bytes(entries(20))] * 4
+    for seed in range(100):
+        rng = random.Random(seed)
+        odd = event(
+            rng.choice([math.nan, math.inf, -1, 1e300]),
+            rng.choice([-(2**63), 2**63 - 1, 0]),
+            simple("end", 1),
+        )
+        write_file(event_path(src / str(seed // 2), START + seed), garbled(rng.choice(samples), rng) + odd)
+        if seed % 4 == 0:
+            write_state(src / str(seed // 2), entries(10))
+    lake.ingest(src)
+    assert lake.rows("select distinct file_status from files") == [("loaded",)]
+    assert (
+        lake.value(
+            "select count(*) from (from metrics union all by name from superseded) where raw_key = 'end'"
+        )
+        == 100
     )
-    assert scalars_of(file)[-1] == ("end", 9, 1)
 
 
 def test_each_bad_file_gets_its_reason_and_the_load_goes_on(src, lake):

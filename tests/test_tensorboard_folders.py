@@ -1,7 +1,17 @@
 """Which folders of event files are one run."""
 
 import pytest
-from event_files import START, curve, event, event_path, field, header, simple, write_events
+from event_files import (
+    START,
+    curve,
+    event,
+    event_path,
+    field,
+    header,
+    loads_without_catalog,  # noqa: F401
+    simple,
+    write_events,
+)
 from trainer_logs import write_file
 
 

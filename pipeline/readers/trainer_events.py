@@ -80,6 +80,8 @@ def _entry_starts(scalars: Scalars) -> np.ndarray:
     timed = has(runtime, 0) & ~has("train/train_samples_per_second", -1)
     opens = (has(EPOCH, 1) & ~has(_TOKENS_SEEN, 0)) | (counted & ~timed)
     opens |= has(_TOKENS_SEEN, 3) & has(runtime, 2) & has(rate, 1) & ~has(EPOCH, 0)
+    if scalars.tags[:1] == [EPOCH]:  # a history that was replayed from a state, whose keys are sorted
+        opens = has(EPOCH, 0)
     opens[1:] |= scalars.step[1:] != scalars.step[:-1]
     opens[:1] = True
     return opens
