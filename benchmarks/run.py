@@ -57,7 +57,7 @@ def first_loads(scratch: Path, rounds: int) -> None:
             peer: [sys.executable, HERE / "peers.py", peer, tree, output]
             for peer in ("duckdb", "pandas", "floor")
         }
-        costs = in_turn({"runlake": ingest(output, tree), **peers}, rounds, clear=output)
+        costs = in_turn({"runlake": ingest(output, tree), **peers}, rounds, clear=output, reads=tree)
         gain = costs["duckdb"].seconds / costs["runlake"].seconds
         row(f"{name} ({trees.state_bytes(tree) / 1e6:.0f} MB)", *costs.values(), f"{gain:.1f} times faster")
 
@@ -66,7 +66,7 @@ def scale(scratch: Path, rounds: int) -> None:
     tree, lake = trees.tree(scratch, "lab"), scratch / "lab-lake"
     sweeps = sorted(tree.iterdir())
     loads = {"tenth": ingest(lake, *sweeps[: len(sweeps) // 10]), "whole": ingest(lake, tree)}
-    tenth, whole = in_turn(loads, rounds, clear=lake).values()
+    tenth, whole = in_turn(loads, rounds, clear=lake, reads=tree).values()
     heading("10,000 runs", "Cost", "Ratio")
     row("First load of a tenth", tenth, "")
     row("First load", whole, f"{whole.seconds / tenth.seconds:.1f} times the tenth")
@@ -134,7 +134,10 @@ def start_up(scratch: Path, rounds: int) -> None:
 def one_large_log(scratch: Path, rounds: int) -> None:
     tree, output = trees.tree(scratch, "gigabyte"), scratch / "output"
     heading("One log", "Cost")
-    row(f"{trees.state_bytes(tree) / 1e6:,.0f} MB", *in_turn({"": ingest(output, tree)}, 1, output).values())
+    row(
+        f"{trees.state_bytes(tree) / 1e6:,.0f} MB",
+        *in_turn({"": ingest(output, tree)}, 1, output, tree).values(),
+    )
 
 
 def tensorboard(scratch: Path, rounds: int) -> None:
@@ -144,7 +147,7 @@ def tensorboard(scratch: Path, rounds: int) -> None:
     if not peer.exists():
         subprocess.run([sys.executable, "-m", "venv", scratch / "tbparse"], check=True)
         subprocess.run([peer, "-m", "pip", "install", "--quiet", "tbparse"], check=True)
-    ours = in_turn({"": ingest(output, folder)}, rounds, output)[""]
+    ours = in_turn({"": ingest(output, folder)}, rounds, output, folder)[""]
     theirs = measure([peer, "-c", f"import tbparse; tbparse.SummaryReader({str(folder)!r}).scalars"])
     heading("1 M TensorBoard scalars", "runlake", "tbparse", "Ratio")
     row("", ours, theirs, f"{theirs.seconds / ours.seconds:.1f} times faster")

@@ -48,12 +48,23 @@ def measure(command: Command) -> Cost:
     return Cost(seconds, peak / 1e6)
 
 
-def in_turn(commands: Mapping[str, Command], rounds: int, clear: Path | None = None) -> dict[str, Cost]:
-    """Medians. Taking turns spreads a machine's slow minutes over all commands. `clear` goes before each."""
+def warm(tree: Path) -> None:
+    """Puts the files into the page cache, so that no command pays for the disk on behalf of the others."""
+    for path in tree.rglob("*"):
+        if path.is_file():
+            path.read_bytes()
+
+
+def in_turn(
+    commands: Mapping[str, Command], rounds: int, clear: Path | None = None, reads: Path | None = None
+) -> dict[str, Cost]:
+    """Medians. Taking turns spreads a machine's slow minutes over all commands."""
     costs: dict[str, list[Cost]] = {name: [] for name in commands}
     for _ in range(rounds):
         for name, command in commands.items():
             if clear:
                 shutil.rmtree(clear, ignore_errors=True)
+            if reads:
+                warm(reads)
             costs[name].append(measure(command))
     return {name: Cost(*map(statistics.median, zip(*own, strict=True))) for name, own in costs.items()}

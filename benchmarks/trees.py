@@ -166,7 +166,7 @@ TREES: dict[str, tuple[int, Callable[[Path, int], None]]] = {
     "checkpoints": (10, every_checkpoint),
     "short": (5000, partial(single_state, shapes=(Shape(100, 20),))),
     "lab": (10_000, lab_run),
-    "gigabyte": (1, partial(single_state, shapes=(Shape(1_120_000, 20),))),
+    "gigabyte": (1, partial(single_state, shapes=(Shape(1_230_000, 20),))),
 }
 
 

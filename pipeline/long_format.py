@@ -40,7 +40,7 @@ class Curve(NamedTuple):
 
 @dataclass(frozen=True)
 class LongFormat:
-    # A row group at a time, made as it is asked for: it then stays in the processor's cache until it is encoded.
+    # Each row group is made when it is asked for, and is still in the processor's cache when it is encoded.
     metrics: Iterator[pa.Table]
     superseded: pa.Table
     curves: list[Curve]

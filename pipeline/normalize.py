@@ -115,11 +115,7 @@ def _variant(variants: Mapping[str, str | None], split: str, metric: str) -> str
 
 
 def _row(run: Run, names: tuple[str, ...], trainer: str | None) -> Row:
-    facts, points, times = run.facts, run.points, _times(run)
-    reached = points.step[points.standing & points.in_split("train")]
-    if not len(reached) and facts.steps_done is None:
-        reached = points.step
-    steps_done = max(int(np.max(reached)), facts.steps_done or 0) if len(reached) else facts.steps_done
+    facts, points = run.facts, run.points
     memory = {
         "facts": vars(facts),
         "strands": [(path, chain.astype("<u8").tobytes().hex()) for path, chain in run.strands],
@@ -135,14 +131,16 @@ def _row(run: Run, names: tuple[str, ...], trainer: str | None) -> Row:
         "model": next(filter(None, map(run.param, _MODEL_PARAMS)), None),
         "status": facts.status or "unknown",
         "step_unit": facts.step_unit,
-        "steps_done": steps_done,
+        "steps_done": _steps_done(run),
         "steps_planned": facts.steps_planned,
         "best_step": facts.best_step,
         "best_metric": _best_metric(run, names),
         "best_value": facts.best_value,
         "fork_step": facts.fork_step,
         "started_at": _microseconds(facts.clock_start or facts.started_at or facts.first_written),
-        "last_activity_at": _microseconds(float(times.max()) if len(times) else facts.last_written),
+        "last_activity_at": _microseconds(
+            facts.last_written if facts.clock_start is None else float(_times(run).max())
+        ),
         "home": run.home,
         "birthplace": run.birthplace,
         "run_path": run.path,
@@ -154,6 +152,17 @@ def _row(run: Run, names: tuple[str, ...], trainer: str | None) -> Row:
         "chain": run.chain.astype("<u8").tobytes(),
         "memory": json.dumps(memory),
     }
+
+
+def _steps_done(run: Run) -> int | None:
+    """Another log may have gone further than the last saved state."""
+    points, declared = run.points, run.facts.steps_done
+    if declared is not None and int(points.records.step.max(initial=declared)) <= declared:
+        return declared
+    reached = points.step[points.standing & points.in_split("train")]
+    if not len(reached) and declared is None:
+        reached = points.step
+    return max(int(reached.max()), declared or 0) if len(reached) else declared
 
 
 def _best_metric(run: Run, names: tuple[str, ...]) -> str | None:

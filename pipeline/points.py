@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -99,6 +99,7 @@ class Points:
         return cls(tuple(series), records, *indices, values, np.zeros(len(values), np.uint8), list(notes))
 
     @classmethod
+    @cache
     def empty(cls) -> "Points":
         return cls.of((), Records.of(()), (), (), ())
 

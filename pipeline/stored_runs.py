@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,7 @@ class StoredRuns:
         for run_id, run in runs.items():
             for part in parts:
                 run.points = run.points.followed_by(part.points_of(run_id, run.facts.clock_start))
-            run.points.notes.extend(notes[run_id])
+            run.points = replace(run.points, notes=notes[run_id])
         return runs
 
     def _run(self, row: Row, forgotten: bool = False) -> Run:

@@ -1,5 +1,6 @@
 """The Hugging Face Trainer's trainer_state.json, and a bare log_history."""
 
+import json
 import math
 import re
 from collections.abc import Iterable
@@ -8,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from ...warehouse.errors import BadFile
-from ..params import flatten_params
+from ..params import Scalar, flatten_params
 from ..points import DEFAULT_DATASET, Points, Series
 from ..records import Layout, as_number, points_from_matrices, points_from_records
 from ..sources import Folder, SourceFile, name_of, parent_of
@@ -168,7 +169,7 @@ def _describe(state: dict[str, Any], points: Points) -> Log:
     saved_best = re.search(r"checkpoint-(\d+)\W*$", str(state.get("best_model_checkpoint")))
     log = Log(
         points,
-        flatten_params(declared, "state."),
+        dict(_state_params(json.dumps(declared))),
         step_unit="optimizer_step",
         steps_done=done,
         steps_planned=planned,
@@ -178,6 +179,12 @@ def _describe(state: dict[str, Any], points: Points) -> Log:
     if _stopped(state) or (planned and done and done >= planned) or _ends_with_summary(points):
         return replace(log, status="finished")
     return replace(log, status="unfinished" if planned else None)
+
+
+@lru_cache(maxsize=256)
+def _state_params(declared: str) -> dict[str, Scalar]:
+    """Every checkpoint of a run, and most runs of a sweep, declare the same."""
+    return flatten_params(json.loads(declared), "state.")
 
 
 def _whole(value: Any) -> int | None:
