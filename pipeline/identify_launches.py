@@ -216,9 +216,12 @@ class _Placing:
             return previous
         if following is None or following.forgotten:
             return None
-        if not training_marks(following, launch.format):
+        marks = training_marks(following, launch.format)
+        if not marks or starts_later(launch.points, following.points):
             return following
-        return following if starts_later(launch.points, following.points) else None
+        # It may fill the gap between a state and a launch that resumed later still.
+        comes_first = (launch.mark.first_step or 0) < (marks[0].first_step or 0)
+        return following if comes_first and starts_later(following.points, launch.points) else None
 
     def _goes_on(self, run: Run, launch: Launch) -> bool:
         later = None if run.forgotten else starts_later(run.points, launch.points)

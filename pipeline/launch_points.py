@@ -7,7 +7,7 @@ import numpy as np
 from .launches import HIGHEST, Launch, Mark, marks_of, replace_mark, rewound
 from .points import CONTINUED, REPEATED_STEP, REWOUND, Mask, Points
 from .run import Run
-from .sources import SourceFile
+from .sources import SourceFile, parent_of
 
 # Stored times are rounded to the microsecond.
 _TICK = 1e-6
@@ -45,7 +45,7 @@ def extend_launch(run: Run, launch: Launch, mark: Mark, file: SourceFile) -> Non
     points = run.points
     if is_latest and len(fresh):
         # Some writers cut the file back to the checkpoint, and go on from there.
-        stale = points.in_format(launch.format) & ~new & (points.step >= fresh.step.min())
+        stale = points.in_format(launch.format) & points.standing & ~new & (points.step >= fresh.step.min())
         stale &= ~(points.wall_time > launch.ended + _TICK)
         if stale.any():
             stale[stale] = ~np.isin(points.select(stale).hashes(), launch.points.hashes())
@@ -114,14 +114,25 @@ def _reopened(points: Points, source_format: str) -> Points:
     return replace(points, reason=np.where(repeated, np.uint8(0), points.reason))
 
 
+def _restarted_at(points: Points, marks: list[Mark], mark: Mark) -> float:
+    """A job may write to several folders, and this launch's need not be the first that it wrote to."""
+    folders = {parent_of(other.file) for other in marks if other.first_key == mark.first_key}
+    times = points.wall_time[
+        points.per_point([one.raw_key == mark.first_key and one.split == "train" for one in points.series])
+    ]
+    died = times[times < mark.began - _TICK].max(initial=-np.inf)
+    beside = (other.began for other in marks if parent_of(other.file) not in folders and other.began > died)
+    return min([mark.began, *beside]) if died > -np.inf else mark.began
+
+
 def _settle(run: Run, launch: Launch) -> None:
     points = run.points
     own, step, time = points.in_format(launch.format), points.step, points.wall_time
-    if launch.timed and len(marks_of(run, launch.format)) > 1:
-        for mark in training_marks(run, launch.format):
-            earlier = own & (time < mark.began - _TICK)
-            if mark.began >= launch.began and earlier.any():
-                points = points.superseding(rewound(points, earlier, own & ~earlier), REWOUND)
+    marks = marks_of(run, launch.format)
+    for mark in marks[1:] if launch.timed else ():
+        if mark.first_step is not None and mark.began >= launch.began:
+            earlier = own & (time < _restarted_at(points, marks, mark) - _TICK)
+            points = points.superseding(rewound(points, earlier, own & ~earlier), REWOUND)
     closing = own & points.in_split("summary") & (step > 0)
     if closing.any():
         reached = step[points.standing & points.in_split("train")].max(initial=0)

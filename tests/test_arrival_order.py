@@ -81,7 +81,7 @@ def trainer_launches(rng, output, began, seed):
     return files
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [*range(7), 42])
 def test_a_resumed_trainer_run_in_any_order(src, lake, seed):
     rng = random.Random(seed)
     assert_same_as_fresh(rng, src, lake, trainer_launches(rng, src / "out", START, 0), 1, in_any_order=True)

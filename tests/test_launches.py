@@ -132,6 +132,15 @@ def test_series_with_axes_of_their_own(src, lake):
     assert curves(lake, "learning_rate") == [[0, 1, 2.5]]
 
 
+def test_folders_of_one_resumed_job_do_not_rewind_one_another(src, lake):
+    for began, rows in [(START, curve(range(1, 6))), (START + 1000, curve([4], 0.5))]:
+        write_events(src / "job", [], began)
+        for position, key in enumerate(["val", "a", "b"]):
+            write_events(src / "job" / f"loss_{key}", rows, began + position / 100)
+    lake.ingest(src)
+    assert curves(lake, "loss/a") == curves(lake, "loss/b") == curves(lake, split="eval") == [[1, 2, 3, 4.5]]
+
+
 def test_steps_that_parallel_workers_log_out_of_order_are_no_launches(src, lake):
     write_events(src / "job", curve(step ^ 1 for step in range(1, 2000)))
     lake.ingest(src)

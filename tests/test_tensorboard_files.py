@@ -238,7 +238,7 @@ def test_nonsense_with_good_checksums_never_ends_the_load(src, lake):
         odd = event(
             rng.choice([math.nan, math.inf, -1, 1e300]),
             rng.choice([-(2**63), 2**63 - 1, 0]),
-            simple("end", 1),
+            simple("end", seed),
         )
         write_file(event_path(src / str(seed // 2), START + seed), garbled(rng.choice(samples), rng) + odd)
         if seed % 4 == 0:
