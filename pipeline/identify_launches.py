@@ -254,8 +254,10 @@ class _Placing:
             mark for mark in marks_of(run, launch.format) if parent_of(mark.file) == parent_of(launch.file)
         ]
         trained_elsewhere = training_marks(run, launch.format) and not any(mark.first_key for mark in beside)
-        # Its own training file is still to come.
-        return None if beside and trained_elsewhere and _evaluates_anew(run.points, launch.points) else run
+        if beside and trained_elsewhere and _evaluates_anew(run.points, launch.points):
+            # Its own training file began a moment later, or is still to come.
+            return following if previous else None
+        return run
 
 
 def _rival(run: Run, launch: Launch) -> Mark | None:
