@@ -28,6 +28,14 @@ def _in_tmp_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def _quick_loads(request, monkeypatch):
+    """The catalog and the findings take most of a tiny load, so a load in this process makes them on request."""
+    if not request.node.get_closest_marker("whole_loads"):
+        monkeypatch.setattr("runlake.warehouse.transaction.refresh_catalog", lambda *_: None)
+        monkeypatch.setattr("runlake.warehouse.new_findings.new_findings", lambda *_: [])
+
+
 @pytest.fixture
 def src(tmp_path):
     (tmp_path / "src").mkdir()

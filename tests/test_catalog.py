@@ -15,6 +15,8 @@ from runlake.warehouse.definitions import built_in, quote_text
 from runlake.warehouse.snapshot import current_snapshot
 from runlake.warehouse.tables import PUBLIC_TABLES
 
+pytestmark = pytest.mark.whole_loads
+
 MACRO_CALLS = [
     "smoothed_curves('reward', smoothing := 5)",
     "aligned_curves('reward', axis := 'tokens', points := 7)",

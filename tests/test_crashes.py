@@ -44,7 +44,6 @@ def pending(src, lake):
 
 def test_a_load_killed_at_each_step_of_its_commit(src, lake, pending, tmp_path, monkeypatch):
     monkeypatch.setenv("RUNLAKE_SNAPSHOT_GRACE_SECONDS", "0")
-    monkeypatch.setattr("runlake.warehouse.new_findings.new_findings", lambda *arguments: [])
     script = PROJECT / "tests" / "killed_loads.py"
     subprocess.run([sys.executable, script, src, lake.path, tmp_path / "killed"], check=True)
     outcomes = []
@@ -137,7 +136,6 @@ def test_workers_end_with_a_parent_that_is_killed():
 
 def test_readers_through_fifty_loads(src, lake, monkeypatch):
     monkeypatch.setenv("RUNLAKE_SNAPSHOT_GRACE_SECONDS", "0")
-    monkeypatch.setattr("runlake.warehouse.new_findings.new_findings", lambda *arguments: [])
     monkeypatch.setattr(batch, "SHARD_POINTS", 100)
     monkeypatch.setattr(shards, "SMALL_SHARD_POINTS", 0)
     steps = [30] * 6

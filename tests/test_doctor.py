@@ -7,8 +7,11 @@ import pytest
 from lakes import PROJECT, Lake
 from made_up_runs import GRAD_NORM, but, grpo, write_run
 
+from runlake.cli.commands import doctor
 from runlake.warehouse.definitions import built_in
 from runlake.warehouse.thresholds import DEFAULT_THRESHOLDS
+
+pytestmark = pytest.mark.whole_loads
 
 
 @pytest.fixture(scope="module")
@@ -109,3 +112,24 @@ def test_the_manual_lists_every_threshold():
     page = (PROJECT / "docs" / "health-checks.md").read_text("utf-8")
     for name, one in DEFAULT_THRESHOLDS.items():
         assert f"| `{name}` | {one.default:g} | {one.meaning} |" in page
+
+
+def test_a_narrow_terminal_still_has_the_evidence(clinic, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "50")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    doctor.command.main(["truncated", "-w", str(clinic.path)], standalone_mode=False)
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[:3] == [
+        "truncated",
+        "  warning  truncation at step 1: 30% of",
+        "           completions were cut off at the length",
+    ]
+    assert max(map(len, lines)) <= 50
+
+
+def test_a_threshold_taken_out_of_the_config_goes_back_to_its_default_at_once(clinic, lake, tmp_path):
+    (tmp_path / "runlake.toml").write_text("[checks]\ntruncation_share = 0.5\n")
+    assert lake.cli("ingest", str(clinic.path.parent / "src" / "truncated")).exit_code == 0
+    assert lake.cli_rows("doctor") == []
+    (tmp_path / "runlake.toml").write_text("")
+    assert found(lake.cli_rows("doctor")) == [("truncated", "truncation", "warning")]

@@ -27,6 +27,8 @@ from runlake.warehouse.errors import RunlakeError
 from runlake.warehouse.stores import StoreError
 from runlake.warehouse.transaction import writing
 
+pytestmark = pytest.mark.whole_loads
+
 
 @pytest.fixture
 def flow(api, monkeypatch):

@@ -163,8 +163,6 @@ def test_a_dry_run_reports_and_writes_nothing(src, lake):
 
 def test_many_small_loads_leave_about_as_much_as_one(src, lake, tmp_path, monkeypatch):
     monkeypatch.setenv("RUNLAKE_SNAPSHOT_GRACE_SECONDS", "0")
-    # Findings are not what is measured, and would take most of the time.
-    monkeypatch.setattr("runlake.warehouse.new_findings.new_findings", lambda *arguments: [])
     for load in range(200):
         write_checkpoint(src / f"run{load % 40}", entries(20 * (load // 40 + 1), seed=load % 40))
         lake.ingest(src)

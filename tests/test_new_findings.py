@@ -2,12 +2,15 @@
 
 import math
 
+import pytest
 from made_up_runs import LOSS, but, grpo, line, sft, write_run
 
 from runlake.warehouse import shards
 from runlake.warehouse.health import checks_session
 from runlake.warehouse.new_findings import new_findings
 from runlake.warehouse.snapshot import current_snapshot
+
+pytestmark = pytest.mark.whole_loads
 
 
 def alerts(report):

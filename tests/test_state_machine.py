@@ -208,8 +208,7 @@ class Lives(RuleBasedStateMachine):
 
 
 @pytest.mark.filterwarnings("ignore::hypothesis.errors.HypothesisWarning")
-def test_no_point_is_lost_or_doubled(monkeypatch):
-    monkeypatch.setattr("runlake.warehouse.new_findings.new_findings", lambda *arguments: [])
+def test_no_point_is_lost_or_doubled():
     run_state_machine_as_test(
         seed(20_26)(Lives),
         settings=settings(

@@ -1,14 +1,17 @@
-"""Writing a report or a picture to the file that the user named."""
+"""Writing to a file that the user named."""
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from ..warehouse.errors import RunlakeError
+from .errors import RunlakeError
 
 
-def write_output(output: str, content: bytes, warehouse: Path) -> None:
-    """The file is replaced whole, so a web server that publishes it never sees half of it."""
+@contextmanager
+def replacing(output: str, warehouse: Path) -> Iterator[Path]:
+    """Gives a draft that then replaces the file whole, so neither a failure nor a reader meets half of it."""
     path = Path(os.path.realpath(os.path.expanduser(output)))
     if path.is_relative_to(warehouse):
         raise RunlakeError(
@@ -16,10 +19,14 @@ def write_output(output: str, content: bytes, warehouse: Path) -> None:
         )
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".runlake-") as folder:
-            draft = Path(folder, "draft")
-            draft.write_bytes(content)
+            yield (draft := Path(folder, "draft"))
             draft.replace(path)
     except OSError as error:
         raise RunlakeError(
             f"Cannot write {output}: {error.strerror}. Check the folder and its permissions."
         ) from error
+
+
+def write_output(output: str, content: bytes, warehouse: Path) -> None:
+    with replacing(output, warehouse) as draft:
+        draft.write_bytes(content)
