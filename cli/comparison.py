@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..warehouse.definitions import quote_text
 from ..warehouse.errors import RunlakeError
 from ..warehouse.run_filter import among, id_list
+from .caveats import broken_curves, cut_short, one_of
 from .figures import clipped, rounded
 from .selection import Metric, comparison_warnings, groups_query, left_out_note, listed
 from .terminal import counted
@@ -26,6 +27,8 @@ class Table(NamedTuple):
     title: str
     columns: list[str]
     rows: list[list[Any]]
+    # How many of the first columns say what a row is.
+    labels: int = 1
 
 
 class Comparison(NamedTuple):
@@ -51,7 +54,7 @@ def compare_runs(
         )
     metrics = metrics or _logged_metrics(session, runs, everything)
     figures = session.rows(
-        f"select key, run_id, {figure}, from_summary from _figures where {among(runs)} and {_one_of(metrics)}"
+        f"select key, run_id, {figure}, from_summary from _figures where {among(runs)} and {one_of(metrics)}"
     ).rows
     cells |= {(figure, metric.key): {} for metric in metrics}
     for key, run_id, value, _ in figures:
@@ -64,9 +67,8 @@ def compare_runs(
         [kind, item, *(_cell(values.get(run_id), for_people) for run_id in runs)]
         for (kind, item), values in cells.items()
     ]
-    return Comparison(
-        [Table("", ["kind", "item", *headings], rows)], notes, comparison_warnings(session, metrics, runs)
-    )
+    warnings = comparison_warnings(session, metrics, runs) + broken_curves(session, metrics, runs)
+    return Comparison([Table("", ["kind", "item", *headings], rows, labels=2)], notes, warnings)
 
 
 def compare_groups(
@@ -80,17 +82,24 @@ def compare_groups(
 ) -> Comparison:
     group_of = dict(session.rows(groups_query(session, runs, group_by)).rows)
     notes = left_out_note(session, runs)
-    members: dict[str, list[str]] = defaultdict(list)
-    for run_id in filter(group_of.__contains__, runs):
-        members[group_of[run_id]].append(run_id)
-    if not members:
+    if not group_of:
         raise RunlakeError("\n".join(["No run is left to compare.", *notes]))
-    # A group of one gives no interval, so it makes a poor baseline.
-    baseline = next((name for name, own in members.items() if len(own) > 1), next(iter(members)))
-    members = {baseline: members[baseline], **members}
     if not metrics:
-        judged = group_of if everything else members[baseline]
+        judged = group_of if everything else next(iter(_members(runs, group_of).values()))
         metrics = _logged_metrics(session, judged, everything, directed_only=True)
+    lone = [] if group_by else _lone_runs(session, group_of)
+    having = session.rows(
+        f"select run_id from _figures where {among(group_of)} and {one_of(metrics)} and {figure} is not null"
+    ).rows
+    if not having:
+        why = " A metric with no better direction has no best value." if figure == "best_value" else ""
+        keys = listed([metric.key for metric in metrics])
+        raise RunlakeError("\n".join([f"None of these runs has a {figure} for {keys}.{why}", *notes]))
+    if lacking := sorted(runs[run_id] for run_id in group_of.keys() - {run_id for (run_id,) in having}):
+        notes.append(f"Left out, with no {figure} for these metrics: {listed(lacking, 3)}.")
+    group_of = {run_id: group_of[run_id] for (run_id,) in having}
+    members = _members(runs, group_of)
+    baseline = next(iter(members))
 
     arguments = f"figure := '{figure}', groups := 'compared'"
     stats = session.rows(
@@ -100,8 +109,8 @@ def compare_groups(
                 unnest({quote_text(" ".join(_numbers(group_of, members)))}.string_split(' ')) as group_name
         )
         select stats.*, difference, gaps.ci_low as difference_low, gaps.ci_high as difference_high, verdict
-        from (from group_stats({arguments}) where {_one_of(metrics)}) as stats
-        left join (from group_differences('0', {arguments}) where {_one_of(metrics)}) as gaps
+        from (from group_stats({arguments}) where {one_of(metrics)}) as stats
+        left join (from group_differences('0', {arguments}) where {one_of(metrics)}) as gaps
             on stats.group_name = gaps.group_name and stats.key = gaps.key
             and stats.variant is not distinct from gaps.variant
         order by stats.group_name::integer, stats.variant
@@ -112,21 +121,34 @@ def compare_groups(
         row["group_name"] = names[int(row["group_name"])]
         if row["group_name"] == baseline:
             row["verdict"] = "baseline"
+        row["verdict"] = row["verdict"] or "not in baseline"
     stats.sort(key=lambda row: order.index(row["key"]))
 
     notes.insert(
         0, f"Means over runs of {figure}. Differences are from {baseline}. Each ± is a 95% interval."
     )
-    if any(row["from_summary"] for row in stats):
+    if any(row["runs_from_summary"] for row in stats):
         notes.append("Closing figures stand in where a run has no such curve.")
-    notes += [] if group_by else _lone_runs(session, group_of)
     if for_people:
         tables = [*_group_settings(session, members, everything), *_by_metric(stats)]
     else:
-        tables = [
-            Table("", list(stats[0]) if stats else ["group_name"], [list(row.values()) for row in stats])
-        ]
-    return Comparison(tables, notes, comparison_warnings(session, metrics, group_of))
+        tables = [Table("", list(stats[0]), [list(row.values()) for row in stats])]
+    warnings = [
+        *comparison_warnings(session, metrics, group_of),
+        *broken_curves(session, metrics, group_of),
+        *cut_short(session, group_of),
+    ]
+    return Comparison(tables, notes + lone, warnings)
+
+
+def _members(runs: Mapping[str, str], group_of: Mapping[str, str]) -> dict[str, list[str]]:
+    """The runs of each group, in the order of `runs` but with the baseline first."""
+    members: dict[str, list[str]] = defaultdict(list)
+    for run_id in filter(group_of.__contains__, runs):
+        members[group_of[run_id]].append(run_id)
+    # A group of one gives no interval, so it makes a poor baseline.
+    baseline = next((name for name, own in members.items() if len(own) > 1), next(iter(members)))
+    return {baseline: members[baseline], **members}
 
 
 def _numbers(group_of: Mapping[str, str], members: Mapping[str, list[str]]) -> list[str]:
@@ -172,12 +194,6 @@ def _logged_metrics(
     if not rows and not everything:
         return _logged_metrics(session, runs, everything=True)
     return [Metric(*row) for row in rows]
-
-
-def _one_of(metrics: Sequence[Metric]) -> str:
-    """The test on metric lets the scan skip the others."""
-    names, keys = (", ".join(quote_text(getattr(m, part)) for m in metrics) for part in ("metric", "key"))
-    return f"metric in ({names}) and key in ({keys})" if metrics else "false"
 
 
 def _cell(value: Any, for_people: bool) -> Any:

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from .rows import TABLE_ROWS, print_rows, shown
-from .terminal import note
+from .terminal import note, say
 
 _NARROWEST_NAME = 28
+_MOST_BLOCKS = 4
+_GAP = 3
 
 
 def print_figures(columns: Sequence[str], rows: Sequence[Sequence[Any]], output_format: str) -> None:
@@ -24,8 +26,28 @@ def print_figures(columns: Sequence[str], rows: Sequence[Sequence[Any]], output_
     print_rows(columns, rows, output_format)
 
 
+def print_in_blocks(columns: Sequence[str], rows: Sequence[Sequence[Any]], labels: int) -> None:
+    """A table that is too wide for the terminal goes on below, with its first `labels` columns again."""
+    widths = _widths(columns, rows)
+    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    blocks = [list(range(labels))]
+    for index in range(labels, len(columns)):
+        full = sum(widths[kept] + _GAP for kept in blocks[-1]) + widths[index] > room
+        if full and labels < len(blocks[-1]) and len(blocks) < _MOST_BLOCKS:
+            blocks.append(list(range(labels)))
+        blocks[-1].append(index)
+    for block in blocks:
+        if block is not blocks[0]:
+            say("")
+        cut = [[row[index] for index in block] for row in rows]
+        if len(blocks) > 1:
+            cut = [row for row in cut if any(cell is not None for cell in row[labels:])]
+        print_rows([columns[index] for index in block], cut, "table")
+
+
 def rounded(value: Any) -> Any:
-    return float(f"{value:.4g}") if isinstance(value, float) and abs(value) < 1e4 else value
+    """Adding zero turns -0.0 into 0.0."""
+    return float(f"{value:.4g}") + 0.0 if isinstance(value, float) and abs(value) < 1e4 else value
 
 
 def clipped(text: str | None, width: int) -> str | None:
@@ -35,10 +57,14 @@ def clipped(text: str | None, width: int) -> str | None:
     return text[: width // 3] + "…" + text[-(width - width // 3 - 1) :]
 
 
+def _widths(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[int]:
+    return [max(len(shown(cell)) for cell in cells) for cells in zip(columns, *rows, strict=True)]
+
+
 def _shorten_names(columns: Sequence[str], rows: list[list[Any]]) -> None:
     index = columns.index("name")
-    widths = [max(len(shown(cell)) for cell in cells) for cells in zip(columns, *rows, strict=True)]
-    others = sum(widths) - widths[index] + 3 * (len(widths) - 1)
+    widths = _widths(columns, rows)
+    others = sum(widths) - widths[index] + _GAP * (len(widths) - 1)
     width = max(shutil.get_terminal_size().columns - others, _NARROWEST_NAME)
     long = [row for row in rows if len(row[index]) > width]
     left = long

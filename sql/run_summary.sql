@@ -12,7 +12,7 @@
 -- entropy: Entropy of the model's predictions.
 -- completion_length: Mean tokens in a completion.
 -- runtime_seconds: Training time, as the trainer reported it at the end.
--- from_summary: The columns in which a closing figure stands in for a curve that the run lacks.
+-- closing_figures: The columns in which a closing figure stands in for a curve that the run lacks.
 with headlines as (
     select
         run_id,
@@ -67,7 +67,7 @@ select
         if(headlines.eval_loss is null and headlines.closing_eval_loss is not null, 'eval_loss', null),
         if(headlines.eval_reward is null and headlines.closing_reward is not null, 'eval_reward', null),
         if(headlines.eval_accuracy is null and headlines.closing_accuracy is not null, 'eval_accuracy', null)
-    ), '') as from_summary,
+    ), '') as closing_figures,
     runs.last_activity_at
 from runs
 left join headlines on runs.run_id = headlines.run_id

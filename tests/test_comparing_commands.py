@@ -1,11 +1,12 @@
 import json
 
+import click
 import pytest
 from curve_logs import loaded, rewards, write_run
 from pytest import approx
 from trainer_logs import write_file
 
-from runlake.cli.figures import print_figures
+from runlake.cli.figures import print_figures, print_in_blocks
 
 
 def write_runs(src):
@@ -133,6 +134,7 @@ def test_runs_of_one_reward_function_get_no_warning(sweep):
         (["compare", "--group-by", "sed"], 1, "Did you mean seed"),
         (["compare", "fast1"], 1, "two runs or more"),
         (["compare", "banned", "--by-group"], 1, "No run is left"),
+        (["compare", "fast*", "--by-group", "-m", "loss", "--by", "best_value"], 1, "no better direction"),
         (["compare"], 2, "Name the runs"),
         (["show", "fast*"], 1, "matches fast1, fast2"),
     ],
@@ -203,3 +205,69 @@ def test_mixed_step_units_are_warned_of(src, lake):
         "A step means different things in these runs: epoch, optimizer_step"
         in lake.cli("top", "accuracy").stderr
     )
+
+
+def test_the_best_value_follows_the_direction_that_is_asked_for(sweep):
+    def best(*args):
+        rows = sweep.cli_rows("top", *args, "--by", "best_value")
+        return [(row["rank"], row["name"], row["best_value"], row["step_at_best"]) for row in rows]
+
+    assert best("loss", "fast*", "--highest") == [(1, "fast2", 22, 3), (2, "fast1", 20, 3)]
+    assert best("reward", "slow1", "--lowest") == [(1, "slow1", 0, 1)]
+
+
+def test_a_param_does_not_hide_behind_a_column_of_the_same_name(src, lake):
+    write_run(src, "lora", {"loss": [2, 1]}, args={"rank": 16, "dataset": "gsm8k", "loss": "focal"})
+    lake.ingest(src)
+    (row,) = lake.cli_rows("top", "loss", "-p", "rank,dataset,status,model")
+    assert (row["rank"], row["param_rank"], row["param_dataset"]) == (1, 16, "gsm8k")
+    assert "param_status" not in row and "model" in row
+    (row,) = lake.cli_rows("runs", "-p", "loss,rank")
+    assert (row["loss"], row["param_loss"], row["rank"]) == (1, "focal", 16)
+
+
+def test_the_baseline_is_a_group_that_has_the_metric(src, lake):
+    for seed in (1, 2):
+        write_run(src, f"a{seed}", {"loss": [2, seed]}, args={"lr": 1, "seed": seed})
+        for lr, name, function in [(2, "b", "f"), (3, "c", "f"), (4, "d", "g")]:
+            write_run(src, f"{name}{seed}", rewards([0, lr + seed], function), args={"lr": lr, "seed": seed})
+    lake.ingest(src)
+    rows = lake.cli_rows("compare", "--by-group", "-m", "reward")
+    assert [(row["group_name"], row["difference"], row["verdict"]) for row in rows] == [
+        ("b*", None, "baseline"),
+        ("c*", 1, "within noise"),
+        ("d*", None, "not in baseline"),
+    ]
+    assert (
+        "no tail_mean for these metrics: a1, a2" in lake.cli("compare", "--by-group", "-m", "reward").stderr
+    )
+
+
+def test_sick_and_crashed_runs_are_named_beside_their_figures(src, lake):
+    curves = {"well": [3, 2, 1], "zeroed": [3, 0, 0], "nan": [3, 2, float("nan")], "crashed": [3]}
+    for seed, (name, loss) in enumerate(curves.items()):
+        write_run(src, name, {"loss": loss}, args={"lr": 1, "seed": seed})
+    lake.ingest(src)
+    for args in (["top", "loss"], ["compare", "*"], ["compare", "--by-group"]):
+        said = lake.cli(*args).stderr
+        assert "ends at exactly 0 in zeroed." in said and "leave out, are in nan." in said
+    assert "before the others: crashed (step 1)." in lake.cli("compare", "--by-group").stderr
+    assert "Warning" not in lake.cli("top", "loss", "well", "crashed").stderr
+
+
+def test_runs_that_do_not_fit_side_by_side_go_on_below(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "30")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    print_in_blocks(
+        ["item", "first-run", "second-run", "third-run"], [["kl", 1, 2, None], ["lr", 4, 5, 6]], 1
+    )
+    shown = capsys.readouterr()
+    lines = [click.unstyle(line).split() for line in shown.out.splitlines() if line and "─" not in line]
+    assert lines == [
+        ["item", "first-run", "second-run"],
+        ["kl", "1", "2"],
+        ["lr", "4", "5"],
+        ["item", "third-run"],
+        ["lr", "6"],
+    ]
+    assert not shown.err

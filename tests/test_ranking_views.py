@@ -62,7 +62,7 @@ def test_a_closing_figure_stands_in_only_where_there_is_no_curve(ranked):
 def test_run_summary_has_every_run_and_names_the_figures_that_stand_in(ranked):
     assert ranked.value("select count(*) from run_summary") == 8
     assert ranked.rows(
-        "select name, loss, eval_loss, eval_accuracy, reward, reward_gain, from_summary from run_summary "
+        "select name, loss, eval_loss, eval_accuracy, reward, reward_gain, closing_figures from run_summary "
         "where name in ('high', 'low', 'steady') order by name"
     ) == [
         ("high", 2, 0.5, 0.75, None, None, "eval_loss, eval_accuracy"),

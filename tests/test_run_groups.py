@@ -104,6 +104,29 @@ def test_group_differences_have_welchs_interval(grouped):
     assert grouped.column(f"{same} and group_name = 'fast-s*-v2'") == ["within noise"]
 
 
+def test_a_mistyped_baseline_is_an_error_not_an_empty_result(grouped):
+    result = grouped.cli("sql", "from group_differences('slow')")
+    assert result.exit_code == 1
+    assert "No group is called slow" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("param", "kind"),
+    [
+        ("pretrained_checkpoint_path", "setting"),
+        ("model.init_ckpt_path", "setting"),
+        ("data.root_dir", "setting"),
+        ("data.cache_dir", "bookkeeping"),
+        ("trainer.default_root_dir", "bookkeeping"),
+        ("checkpoint_dir", "bookkeeping"),
+        ("log_file", "bookkeeping"),
+        ("train_file", "setting"),
+    ],
+)
+def test_paths_that_are_read_are_settings_and_those_written_are_not(grouped, param, kind):
+    assert grouped.column(f"select _param_kind('{param}')") == [kind]
+
+
 def test_group_curves(grouped):
     assert grouped.rows(
         "select x, n, mean, std, ci_high, min_value, max_value from group_curves('reward') "

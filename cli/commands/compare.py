@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ..comparison import Comparison, compare_groups, compare_runs
+from ..figures import print_in_blocks
 from ..options import Target, format_option, target_options
 from ..rows import print_rows
 from ..selection import figure_option, group_by_option, resolve_metric, select_runs, where_option
@@ -42,9 +43,9 @@ def command(
 ) -> None:
     """Show how runs, or groups of runs, differ in params and metrics.
 
-    RUN is a name, a glob or the start of an id. The baseline is the first group that has more than one run,
-    and its main metrics are compared. Each difference has a 95% interval, which tells whether it is more than
-    seed noise.
+    RUN is a name, a glob or the start of an id. With --by-group or --group-by, each group's difference from
+    a baseline has a 95% interval, which tells whether it is more than seed noise. The baseline is the first
+    group that has more than one run, and its main metrics are compared.
     """
     grouped = by_group or bool(group_by)
     if not runs and where is None and not grouped:
@@ -66,7 +67,10 @@ def command(
             table.columns[0] = table.title
         elif table.title:
             say(table.title)
-        print_rows(table.columns, table.rows, output_format)
+        if output_format == "table":
+            print_in_blocks(table.columns, table.rows, table.labels)
+        else:
+            print_rows(table.columns, table.rows, output_format)
     for line in comparison.notes:
         note(line)
     for warning in comparison.warnings:

@@ -1,4 +1,7 @@
-from collections import Counter
+import shutil
+import sys
+import textwrap
+from collections import Counter, defaultdict
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
@@ -50,7 +53,7 @@ def command(
     are counted at the end. Set thresholds under [checks] in runlake.toml.
     """
     config = find_config(target.config)
-    thresholds = config.checks if config and config.checks else None
+    thresholds = config.checks if config else None
     exam = target.read(lambda session: _examine(session, runs, where, every_check, thresholds))
     rows = exam.rows.dicts()
     findings = [row for row in rows if row["severity"]]
@@ -103,18 +106,52 @@ def _examine(
 def _print_for_people(rows: list[dict[str, Any]], every_check: bool) -> None:
     if not rows:
         return
-    columns = ["name", "check_name", *(["outcome"] if every_check else []), "severity", "step", "evidence"]
-    print_rows(columns, [[row[column] for column in columns] for row in rows], "table")
+    if sys.stdout.isatty():
+        _print_by_run(rows[:TABLE_ROWS])
+        if len(rows) > TABLE_ROWS:
+            note(f"Showing the first {counted(TABLE_ROWS, 'row')}. For all of them, use --format csv.")
+    else:
+        columns = [
+            "name",
+            "check_name",
+            *(["outcome"] if every_check else []),
+            "severity",
+            "step",
+            "evidence",
+        ]
+        print_rows(columns, [[row[column] for column in columns] for row in rows], "table")
     advice = sorted({(row["check_name"], row["advice"]) for row in rows[:TABLE_ROWS] if row["advice"]})
     if advice:
         say("")
         say("What to try:")
         for check, text in advice:
-            say(f"  {check}: {text}")
+            _say_wrapped(f"  {check}: ", text, indent=4)
         say("")
 
 
+def _print_by_run(rows: list[dict[str, Any]]) -> None:
+    """Beside a long name, a terminal has no room for the evidence."""
+    by_run = defaultdict(list)
+    for row in rows:
+        by_run[row["name"]].append(row)
+    width = max(len(row["severity"] or row["outcome"]) for row in rows)
+    for name, own in by_run.items():
+        say(name)
+        for row in own:
+            at = "" if row["step"] is None else f" at step {row['step']}"
+            text = f"{row['check_name']}{at}: {row['evidence']}" if row["severity"] else row["check_name"]
+            _say_wrapped(f"  {row['severity'] or row['outcome']:<{width}}  ", text, indent=width + 4)
+
+
+def _say_wrapped(lead: str, text: str, indent: int) -> None:
+    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    for line in textwrap.wrap(text, room, initial_indent=lead, subsequent_indent=" " * indent):
+        say(line)
+
+
 def _summary(runs: int, findings: list[dict[str, Any]]) -> str:
+    if not runs:
+        return "The warehouse has no runs. Load some with `runlake ingest PATH`."
     if not findings:
         return f"No findings in {counted(runs, 'run')}."
     counts = Counter(finding["severity"] for finding in findings)

@@ -1,23 +1,16 @@
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from ...warehouse.definitions import quote_name
 from ...warehouse.run_filter import among
+from ..added_columns import added_columns
 from ..figures import print_figures
 from ..options import Target, format_option, target_options
-from ..selection import (
-    Metric,
-    comparison_warnings,
-    param_columns,
-    param_option,
-    select_runs,
-    where_option,
-)
+from ..selection import Metric, comparison_warnings, param_option, select_runs, where_option
 from ..terminal import counted, note, warn
 
 if TYPE_CHECKING:
-    from ...warehouse.session import Rows, Session
+    from ...warehouse.session import Session
 
 _REWARD = Metric("train/reward", "train", "default", "reward")
 _AT_A_GLANCE = ("trainer", "status", "steps", "reward", "loss", "eval_loss", "eval_reward", "eval_accuracy")
@@ -39,30 +32,24 @@ def command(
     run_summary.
     """
 
-    def look_up(session: "Session") -> "tuple[Rows, list[str], list[str]]":
+    def look_up(session: "Session") -> tuple[list[str], list[dict[str, Any]], list[str]]:
         chosen = select_runs(session, runs, where)
-        added = param_columns(session, params)
-        own = session.rows("from run_summary limit 0").columns
-        more = "".join(f", {quote_name(column)}" for column in added if column not in own)
-        joined = f"join (select run_id{more} from runs join run_params using (run_id)) using (run_id)"
         summary = session.rows(
-            f"select name, * exclude (name) from run_summary {joined if more else ''} "
-            f"where {among(chosen)} order by name"
+            f"select name, * exclude (name) from run_summary where {among(chosen)} order by name"
         )
-        return summary, added, comparison_warnings(session, [_REWARD], chosen)
+        added = added_columns(session, params, [*summary.columns, *_AT_A_GLANCE])
+        if output_format == "table":
+            columns = ["name", *added.headings, *_AT_A_GLANCE]
+        else:
+            columns = [*summary.columns, *added.headings]
+        warnings = comparison_warnings(session, [_REWARD], chosen)
+        return list(dict.fromkeys(columns)), added.joined_to(summary.dicts()), warnings
 
-    summary, added, warnings = target.read(look_up)
-    found = summary.dicts()
-    if output_format == "table":
-        columns = list(dict.fromkeys(["name", *added, *_AT_A_GLANCE]))
-        rows = [[{"steps": run["steps_done"], **run}[column] for column in columns] for run in found]
-        print_figures(columns, rows, output_format)
-        if closing := sum(bool(run["from_summary"]) for run in found):
-            note(
-                f"Closing figures stand in for curves in {counted(closing, 'run')}. --format csv says which."
-            )
-    else:
-        print_figures(*summary, output_format)
+    columns, found, warnings = target.read(look_up)
+    rows = [[{"steps": run["steps_done"], **run}[column] for column in columns] for run in found]
+    print_figures(columns, rows, output_format)
+    if output_format == "table" and (closing := sum(bool(run["closing_figures"]) for run in found)):
+        note(f"Closing figures stand in for curves in {counted(closing, 'run')}. --format csv says which.")
     if not found:
         note("The warehouse has no runs. Load some with `runlake ingest PATH`.")
     for warning in warnings:

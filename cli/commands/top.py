@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ...warehouse.definitions import quote_name, quote_text
+from ...warehouse.definitions import quote_text
 from ...warehouse.errors import RunlakeError
 from ...warehouse.run_filter import among, id_list
+from ..added_columns import added_columns
+from ..caveats import broken_curves
 from ..figures import clipped, print_figures
 from ..options import Target, format_option, target_options
 from ..selection import (
@@ -16,7 +18,6 @@ from ..selection import (
     figure_option,
     left_out_note,
     listed,
-    param_columns,
     param_option,
     resolve_metric,
     select_runs,
@@ -116,26 +117,26 @@ def command(
     def look_up(session: "Session") -> tuple[list[dict[str, Any]], list[str], list[str], list[str]]:
         chosen = select_runs(session, runs, where)
         curve = resolve_metric(session, metric, chosen, closing_figures=budget is None)
-        added = param_columns(session, params)
-        ranked = _ranked(session, curve, chosen, ranking, added)
+        ranked = _ranked(session, curve, chosen, ranking)
         notes = _left_out(session, curve, chosen, ranked, ranking)
         notes += _namesakes(session, curve, chosen) if metric == curve.metric else []
         if not ranked:
             raise RunlakeError("\n".join([f"No run is left to rank by {curve.key}.", *notes]))
+        most = limit or (_TABLE_LIMIT if output_format == "table" else len(ranked))
+        shown = [run for run in ranked if run["_place"] <= most]
+        if closing := [run["name"] for run in shown if run.get("from_summary")]:
+            notes.insert(0, f"A closing figure stands in for the curve in {listed(closing, 3)}.")
+        if more := len(ranked) - len(shown):
+            notes.insert(0, f"{counted(more, 'more run')} not listed. For more, use --limit.")
         warnings = comparison_warnings(session, [curve], [run["run_id"] for run in ranked])
-        return ranked, added, notes, warnings
+        if budget is None:
+            warnings += broken_curves(session, [curve], [run["run_id"] for run in shown])
+        added = added_columns(session, params, [*ranked[0], *_AT_A_GLANCE])
+        return added.joined_to(shown), added.headings, notes, warnings
 
-    ranked, added, notes, warnings = target.read(look_up)
-    most = limit or (_TABLE_LIMIT if output_format == "table" else len(ranked))
-    shown = [run for run in ranked if run["_place"] <= most]
-    note(_heading(ranked, ranking))
+    shown, added, notes, warnings = target.read(look_up)
+    note(_heading(shown, ranking))
     _print(shown, added, ranking, output_format)
-    if len(shown) < len(ranked):
-        note(f"{counted(len(ranked) - len(shown), 'more run')} not listed. For more, use --limit.")
-    if closing := [run["name"] for run in shown if run.get("from_summary")]:
-        note(f"A closing figure stands in for the curve in {listed(closing, 3)}.")
-    if broken := [run["name"] for run in shown if run.get("non_finite_points")]:
-        warnings.append(f"NaN or infinite points, which these figures leave out, are in {listed(broken, 3)}.")
     for line in notes:
         note(line)
     for warning in warnings:
@@ -143,11 +144,18 @@ def command(
 
 
 def _ranked(
-    session: "Session", curve: Metric, runs: Mapping[str, str], ranking: _Ranking, added: list[str]
+    session: "Session", curve: Metric, runs: Mapping[str, str], ranking: _Ranking
 ) -> list[dict[str, Any]]:
     """The view's ranks are among all runs. These are among the chosen ones, by the chosen figure."""
     if ranking.budget is None:
         source = f"from leaderboard where {curve.condition} and {among(runs)}"
+        if way := ranking.direction:
+            source = (
+                "from (select * exclude (extreme, step) "
+                "replace (extreme as best_value, step as step_at_best) "
+                f"from ({source}) join (select run_id, {way}_value as extreme, step_at_{way} as step "
+                f"from _figures where {curve.condition}) using (run_id))"
+            )
     else:
         source = (
             f"from value_at({quote_text(curve.key)}, {ranking.budget!r}::double, "
@@ -155,7 +163,7 @@ def _ranked(
         )
     figure = ranking.figure
     better = quote_text(ranking.direction) if ranking.direction else "better"
-    ranked = session.rows(
+    return session.rows(
         f"""
         with scored as (
             select * replace ({better} as better),
@@ -172,12 +180,6 @@ def _ranked(
         order by _lead, variant, better, _place
         """
     ).dicts()
-    if ranked and (more := [column for column in added if column not in ranked[0]]):
-        listing = ", ".join(map(quote_name, more))
-        values = session.rows(f"select run_id, {listing} from runs join run_params using (run_id)").dicts()
-        by_run = {row["run_id"]: row for row in values}
-        ranked = [run | by_run[run["run_id"]] for run in ranked]
-    return ranked
 
 
 def _left_out(
@@ -230,6 +232,8 @@ def _print(ranked: list[dict[str, Any]], added: list[str], ranking: _Ranking, ou
     if output_format == "table":
         # In a noisy curve the best single value is luck, so it is shown only when asked for.
         columns = [ranking.figure, *added, *(c for c in _AT_A_GLANCE if c in columns and c != "best_value")]
+        if added:  # they take its room
+            columns = [columns[0], *(c for c in columns[1:] if c != "last_value")]
         if len({run["variant"] for run in ranked}) > 1:
             ranked = [run | {"variant": clipped(run["variant"], 16)} for run in ranked]
             columns = [columns[0], "variant", *(c for c in columns[1:] if c != "last_value")]

@@ -3,10 +3,17 @@ create macro _param_kind(param) as
 case
     when regexp_matches(param, '(?i)(^|[._/])(seed|random_state|seed_everything)$') then 'seed'
     when regexp_matches(param, '^version\.|(^|[._])(transformers|peft|swift)_version$') then 'version'
+    -- These paths are read, not written: the data, or the weights that training starts from.
+    when regexp_matches(
+        param,
+        '(?i)(^|[._/])(data|dataset|pretrain|pretrained|init|initial|load|teacher|ref|reference)[._/](.*[._/])?'
+        || '(ckpt|checkpoint|root)_?(dir|path|folder)$'
+    ) then 'setting'
     when regexp_matches(
         param,
         '(?i)(^|[._/])(output|out|log|logging|save|ckpt|checkpoint|results?|run|work|cache|tensorboard|tb|root)'
         || '_?(dir|path|folder)$'
+        || '|(^|[._/])(output|out|log|results?)_?file(name)?$'
         || '|(^|[._/])(run|exp|experiment|job|trial)_?(name|id)$'
         || '|(^|[./])(wandb|swanlab|trackio|mlflow|comet|neptune|clearml|hub|push_to_hub|slurm|logger)([._/]|$)'
         || '|(^|[./])(log(ging)?_(steps|strategy|first_step|level|level_replica|on_each_node|interval|completions)'

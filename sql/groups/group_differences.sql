@@ -19,6 +19,17 @@ create macro group_differences(baseline, figure := 'tail_mean', groups := 'run_g
         from group_stats(figure := figure, groups := groups) as each_group
     ),
 
+    given_names as (select * from query_table(groups)),
+
+    known as (
+        select
+            coalesce(
+                any_value(given_names.group_name) filter (where given_names.group_name = baseline),
+                error('No group is called ' || baseline || '. The view run_groups lists the seed groups.')
+            ) as group_name
+        from given_names
+    ),
+
     pairs as (
         select
             other.*,
@@ -28,7 +39,7 @@ create macro group_differences(baseline, figure := 'tail_mean', groups := 'run_g
             base.n as base_n
         from stats as other
         inner join stats as base on other.key = base.key and other.variant is not distinct from base.variant
-        where base.group_name = baseline and other.group_name != baseline
+        where base.group_name = (select known.group_name from known) and other.group_name != baseline
     ),
 
     intervals as (

@@ -15,7 +15,7 @@
 -- iqm: Interquartile mean: a quarter of the runs, rounded down, is dropped from each end.
 -- ci_low: Lower end of Student's 95% interval for the mean. NULL for one run.
 -- ci_high: Upper end.
--- from_summary: Runs whose closing figure stands in for the curve.
+-- runs_from_summary: Runs whose closing figure stands in for the curve.
 create macro group_stats(figure := 'tail_mean', groups := 'run_groups') as table
     with given_groups as (select * from query_table(groups)),
 
@@ -49,7 +49,7 @@ create macro group_stats(figure := 'tail_mean', groups := 'run_groups') as table
         _iqm(list_sort(list(finals.value))) as iqm,
         avg(finals.value) - _margin(finals.value) as ci_low,
         avg(finals.value) + _margin(finals.value) as ci_high,
-        count(*) filter (where finals.from_summary) as from_summary
+        count(*) filter (where finals.from_summary) as runs_from_summary
     from finals
     where finals.value is not null
     group by finals.group_name, finals.key, finals.split, finals.dataset, finals.metric, finals.variant

@@ -1,0 +1,31 @@
+"""The columns that --param adds to a command's own."""
+
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..warehouse.definitions import quote_name
+from ..warehouse.tables import RUNS
+from .selection import param_columns
+
+if TYPE_CHECKING:
+    from ..warehouse.session import Session
+
+
+class Added(NamedTuple):
+    headings: list[str]
+    by_run: dict[str, dict[str, Any]]
+
+    def joined_to(self, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        return [row | self.by_run.get(row["run_id"], {}) for row in rows]
+
+
+def added_columns(session: "Session", names: Sequence[str], taken: Collection[str]) -> Added:
+    """A param or tag that is called like one of the command's columns, such as rank, becomes param_rank."""
+    columns = param_columns(session, names)
+    if not columns:
+        return Added([], {})
+    headings = [f"param_{c}" if c in taken and c not in RUNS.column_names else c for c in columns]
+    rows = session.rows(
+        f"select run_id, {', '.join(map(quote_name, columns))} from runs join run_params using (run_id)"
+    ).rows
+    return Added(headings, {run_id: dict(zip(headings, values, strict=True)) for run_id, *values in rows})
