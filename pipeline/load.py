@@ -179,12 +179,19 @@ class Load:
         }
         groups = divide(jobs, list(costs.values()), workers)
         done, total = 0, sum(costs.values())
-        for result in runner(map(self._batch, groups), len(groups)) if groups else ():
+        for result in runner(self._batches(groups), len(groups)) if groups else ():
             for shard in result.shards if not self.request.dry_run else ():
                 self._transaction.add_shard(shard)
             self._results |= result.homes
             done += sum(map(costs.__getitem__, result.homes))
             self._progress("Reading logs", done, total)
+
+    def _batches(self, groups: list[list[HomeJob]]) -> Iterator[Batch]:
+        for number, jobs in enumerate(groups, 1):
+            # Workers are forked when the first batch is handed out, and no thread may be running by then.
+            if number == min(2, len(groups)) and not self.request.dry_run:
+                self._transaction.begin_catalog()
+            yield self._batch(jobs)
 
     def _batch(self, jobs: list[HomeJob]) -> Batch:
         ledger = self._ledger

@@ -30,8 +30,9 @@ def _in_tmp_path(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _quick_loads(request, monkeypatch):
-    """The catalog and the findings take most of a tiny load, so a load in this process makes them on request."""
+    """The catalog and the findings take most of a tiny load, so loads here make them only on request."""
     if not request.node.get_closest_marker("whole_loads"):
+        monkeypatch.setattr("runlake.warehouse.transaction.Transaction.begin_catalog", lambda _: None)
         monkeypatch.setattr("runlake.warehouse.transaction.refresh_catalog", lambda *_: None)
         monkeypatch.setattr("runlake.warehouse.new_findings.new_findings", lambda *_: [])
 

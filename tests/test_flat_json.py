@@ -34,7 +34,7 @@ def bits(records):
 @seeded
 @given(histories, styles)
 def test_what_the_trainer_writes_is_read_bit_for_bit(history, style):
-    text = json.dumps(history, sort_keys=True, ensure_ascii=False, **style)
+    text = json.dumps(history, ensure_ascii=False, **style)
     assert bits(quickly(text.encode())) == bits(history)
 
 

@@ -5,7 +5,7 @@ import time
 import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from functools import cached_property
 from itertools import count
@@ -15,7 +15,7 @@ from typing import Any
 import pyarrow as pa
 
 from . import durable, parquet, upkeep
-from .catalog import refresh_catalog
+from .catalog import catalog_begun, refresh_catalog
 from .errors import WarehouseError
 from .parquet import EncodedFile
 from .run_params import refresh_run_params
@@ -43,6 +43,7 @@ class Transaction:
         # Every file of the next snapshot, and whether it is in the staging folder already.
         self._files: dict[StoredFile, bool] = dict.fromkeys(base.files, False) if base else {}
         self._stale_shards: set[int] = set()
+        self._background = ExitStack()
         self._shard_numbers = count(max((file.shard or 0 for file in self._files), default=0) + 1)
 
     def read(
@@ -91,6 +92,11 @@ class Transaction:
         """Where the next snapshot's files of a table are at this moment."""
         return [self._source(file).path_of(file) for file in self._files if file.table == table.name]
 
+    def begin_catalog(self) -> None:
+        """Lets a first load build most of the catalog on a thread meanwhile."""
+        if self.base is None:
+            self._background.enter_context(catalog_begun(self.root))
+
     def commit(self) -> Snapshot:
         self._rewrite_shards()
         for table in TABLES.values():
@@ -118,6 +124,7 @@ class Transaction:
         return snapshot
 
     def discard(self) -> None:
+        self._background.close()
         durable.remove_tree(self._staging)
 
     @cached_property

@@ -4,19 +4,34 @@ Such text alternates between numbers and the glue that leads to them, such as `}
 few distinct pieces of glue, so Arrow hashes those and parses the numbers, in a third of a JSON parser's time.
 """
 
-import json
 import re
 from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from ..points import Floats, Ints, mix
+from ..points import Floats, Ints, Mask
 from ..records import Matrix
 
 _SPACE = rb"[ \t\r\n]*"
-_GLUE = re.compile(rb'(?:(%s\}%s,|)%s(\{)|,)%s("[^"\\\x00-\x1f]*")%s:%s' % ((_SPACE,) * 6))
-_CHUNK_BYTES = 1 << 18
+_GLUE = re.compile(rb'(?:(%s\}%s,|)%s(\{)|,)%s"([^"\\\x00-\x1f]*)"%s:%s' % ((_SPACE,) * 6))
+_CHUNK_BYTES = 1 << 17
+_TO_DOUBLE = pc.CastOptions(pa.float64())
+
+Codes = NDArray[np.int32]
+
+
+class _Pieces(NamedTuple):
+    """What the distinct pieces of glue mean."""
+
+    keys: list[str]
+    # For each piece: the position in `keys` of the key that it ends with, and whether it opens an object.
+    key: Codes
+    opens: Mask
 
 
 def flat_matrices(data: bytes, start: int, stop: int) -> tuple[list[Matrix], int] | None:
@@ -25,79 +40,69 @@ def flat_matrices(data: bytes, start: int, stop: int) -> tuple[list[Matrix], int
     None unless every byte is accounted for, which leaves anything else to a real parser.
     """
     text = np.frombuffer(data, np.uint8, stop - start, start)
-    colons, commas = _positions(text)
-    first_brace = data.find(b"}", start, stop)
-    if len(colons) != len(commas) + 1 or first_brace < 0:
-        return None
-    before_brace = data[max(start, first_brace - 64) : first_brace]
-    closing = 1 + len(before_brace) - len(before_brace.rstrip())
-
-    bounds = np.zeros(2 * len(colons) + 1, np.int32)
-    bounds[1::2] = colons + (2 if text[min(colons[0] + 1, len(text) - 1)] == ord(" ") else 1)
-    bounds[2:-1:2] = commas - closing * (text[commas - 1] == ord("}"))
-    bounds[-1] = len(text) - closing
-    if (bounds[1:] <= bounds[:-1]).any() or text[bounds[-1] :].tobytes().strip() != b"}":
+    bounds = _bounds(text, data, start)
+    if bounds is None or data[start + bounds[-1] : stop].strip() != b"}":
         return None
     try:
-        numbers = _every_other(pa.string(), text, bounds, 0b10101010).cast(pa.float64())
+        numbers = pc.call_function("cast", [_every_other(pa.string(), text, bounds, 0b10101010)], _TO_DOUBLE)
     except pa.ArrowInvalid:
         return None
-    glue = _every_other(pa.binary(), text, bounds, 0b01010101).dictionary_encode()
-    codes = np.frombuffer(glue.indices.buffers()[1], np.int32, len(glue))[::2]
-    pieces = [_piece(piece, index == 0) for index, piece in enumerate(glue.dictionary.to_pylist())]
-    if None in pieces or not codes[1:].all():
+    glue = pc.call_function("dictionary_encode", [_every_other(pa.binary(), text, bounds, 0b01010101)])
+    codes = np.frombuffer(glue.buffers()[1], np.int32, len(glue))[::2]
+    pieces = _understood(tuple(glue.dictionary.to_pylist()))
+    if pieces is None or not codes[1:].all():
         return None
-    values = np.frombuffer(numbers.buffers()[1], np.float64, len(numbers))[1::2]
-    return _grouped([piece for piece in pieces if piece], codes, values)
+    return _grouped(pieces, codes, np.frombuffer(numbers.buffers()[1], np.float64, len(numbers))[1::2])
 
 
-def _positions(text: np.ndarray) -> tuple[Ints, Ints]:
-    """Of colons and of commas. In chunks, so that the comparisons stay in the processor's cache."""
-    starts = range(0, len(text), _CHUNK_BYTES)
-    found = [
-        [np.flatnonzero(text[start : start + _CHUNK_BYTES] == mark) + start for mark in b":,"]
-        for start in starts
-    ]
-    colons, commas = map(np.concatenate, zip(*found, strict=True))
-    return colons, commas
+def _bounds(text: NDArray[np.uint8], data: bytes, start: int) -> Codes | None:
+    """Where glue and numbers begin, if colons and commas alternate and every object closes like the first."""
+    marks: list[Ints] = []
+    for at in range(0, len(text), _CHUNK_BYTES):  # so that the comparisons stay in the processor's cache
+        chunk = text[at : at + _CHUNK_BYTES]
+        marks.append(((chunk == ord(":")) | (chunk == ord(","))).nonzero()[0] + at)
+    bounds = np.concatenate([[0], *marks, [len(text)]], dtype=np.int32)
+    if len(bounds) % 2 == 0 or len(bounds) < 3:
+        return None
+    first_brace = data.find(b"}", start)
+    before_brace = data[max(start, first_brace - 64) : first_brace]
+    ends = bounds[2::2]
+    ends[text[ends - 1] == ord("}")] -= 1 + len(before_brace) - len(before_brace.rstrip())
+    bounds[1::2] += 2 if data.startswith(b": ", start + bounds[1]) else 1
+    return None if (bounds[1:] <= bounds[:-1]).any() else bounds
 
 
-def _every_other(kind: pa.DataType, text: np.ndarray, bounds: np.ndarray, mask: int) -> pa.Array:
+def _every_other(kind: pa.DataType, text: NDArray[np.uint8], bounds: Codes, mask: int) -> pa.Array:
     """The pieces between `bounds`, uncopied. Those that are not wanted are NULL."""
     wanted = bytes([mask]) * (len(bounds) // 8 + 1)
     return pa.Array.from_buffers(kind, len(bounds) - 1, list(map(pa.py_buffer, (wanted, bounds, text))))
 
 
-@lru_cache(maxsize=65536)
-def _piece(glue: bytes, is_first: bool) -> tuple[str, bool] | None:
-    """The key that the glue ends with, and whether it opens an object."""
-    found = _GLUE.fullmatch(glue)
-    if not found or is_first != (found[1] == b""):
+@lru_cache(maxsize=256)
+def _understood(glue: tuple[bytes, ...]) -> _Pieces | None:
+    found = [match for match in map(_GLUE.fullmatch, glue) if match]
+    # Only the first opens an object without closing one.
+    if [match[1] == b"" for match in found] != [True] + [False] * (len(glue) - 1):
         return None
+    number_of: dict[bytes, int] = {}
+    key = np.array([number_of.setdefault(match[3], len(number_of)) for match in found], np.int32)
     try:
-        return json.loads(found[3].decode()), found[2] is not None
+        return _Pieces(list(map(bytes.decode, number_of)), key, np.array([bool(match[2]) for match in found]))
     except UnicodeDecodeError:
         return None
 
 
-def _grouped(
-    pieces: list[tuple[str, bool]], codes: np.ndarray, values: Floats
-) -> tuple[list[Matrix], int] | None:
-    number_of = {key: number for number, key in enumerate(dict.fromkeys(key for key, _ in pieces))}
-    keys, key = list(number_of), np.array([number_of[key] for key, _ in pieces], np.int32)[codes]
-    starts = np.flatnonzero(np.array([opens for _, opens in pieces])[codes])
-    widths = np.diff(starts, append=len(codes))
-    layouts = np.add.reduceat(mix(np.arange(1, len(keys) + 1, dtype=np.uint64))[key], starts)
-    order = np.argsort(layouts, kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(layouts[order])) + 1)
+def _grouped(pieces: _Pieces, codes: Codes, values: Floats) -> tuple[list[Matrix], int] | None:
+    starts = pieces.opens.take(codes).nonzero()[0]
+    keys = pieces.key.take(codes).tobytes()
+    groups: dict[bytes, list[int]] = {}
+    for position, (start, stop) in enumerate(pairwise([*(4 * starts).tolist(), len(keys)])):
+        groups.setdefault(keys[start:stop], []).append(position)
     matrices = []
-    for members in sorted(groups, key=lambda members: members[0]):
-        width = widths[members[0]]
-        if (widths[members] != width).any():
+    for layout, members in groups.items():
+        names = tuple(map(pieces.keys.__getitem__, memoryview(layout).cast("i")))
+        if len(set(names)) < len(names):
             return None
-        cells = starts[members] + np.arange(width)[:, None]
-        own = key[cells[:, 0]].tolist()
-        if len(set(own)) < width or (key[cells] != key[cells[:, :1]]).any():
-            return None  # a key twice in one object, or the same keys in another order
-        matrices.append(Matrix(tuple(map(keys.__getitem__, own)), members, values[cells].T, []))
+        rows = np.array(members)
+        matrices.append(Matrix(names, rows, values[starts[rows] + np.arange(len(names))[:, None]].T, []))
     return matrices, len(starts)
