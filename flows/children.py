@@ -18,7 +18,7 @@ _GRACE_SECONDS = 20
 
 @contextmanager
 def child(module: str, *arguments: str, **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
-    process = subprocess.Popen(
+    process: subprocess.Popen[Any] = subprocess.Popen(
         # With -P, nothing is imported from the working directory, which may be one that is crawled.
         [sys.executable, "-P", "-m", module, *arguments],
         stdin=subprocess.PIPE,
