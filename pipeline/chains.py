@@ -39,8 +39,10 @@ def history_chain(
     records = points.records
     sums = np.zeros(len(records.step), np.uint64)
     np.add.at(sums, points.record_index, points.hashes() * telling)
-    used = np.flatnonzero(sums)
+    used = sums.nonzero()[0]
     position = (records.step if by_step else records.entry)[used]
+    if (position[1:] > position[:-1]).all():
+        return sums[used].cumsum(), records.step[used]
     order = np.argsort(position, kind="stable")
     used, position = used[order], position[order]
     last = np.append(position[1:] != position[:-1], True)

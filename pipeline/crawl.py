@@ -16,6 +16,8 @@ from .readers.base import Reader
 from .readers.mlflow import with_companions
 from .readers.registry import all_readers
 from .readers.results import is_results_name
+from .readers.tensorboard import FORMAT as TENSORBOARD
+from .readers.trainer_output import declared_output
 from .readers.trainer_state import is_checkpoint, output_directory
 from .sources import Folder, SourceFile, Storage, child_of, is_within, name_of, parent_of
 
@@ -243,7 +245,10 @@ class Crawler:
         if self._exclude.match(path):
             return
         try:
-            visit.candidates.append(Candidate(with_companions(storage.describe(path)), role, home, requested))
+            file = with_companions(storage.describe(path))
+            if role == TENSORBOARD and self._signatures.get(path) != file.signature:
+                home = declared_output(file) or home
+            visit.candidates.append(Candidate(file, role, home, requested))
         except FileNotFoundError:
             pass
         except OSError as error:

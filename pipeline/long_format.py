@@ -162,7 +162,10 @@ def _by_curve(rows: _Rows, curve_of_series: Codes) -> _Rows:
     starts, lengths = starts[order], lengths[order]
     positions = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
     positions += np.arange(len(positions))
-    return rows.take(positions)
+    reason = rows.reason[positions] if rows.reason.any() else rows.reason
+    return _Rows(
+        np.repeat(rows.series[starts], lengths), rows.record[positions], rows.value[positions], reason
+    )
 
 
 def _standing(rows: _Rows, curve_of_series: Codes, record_step: Ints) -> tuple[_Rows, Ints, _Rows]:
@@ -259,4 +262,5 @@ def _table(words: _Words, axes: dict[str, _Axis], rows: _Rows) -> pa.Table:
     kinds[others], labelled[others] = (value[others] > 0) + 2 * (value[others] < 0), True
     columns["value"] = parquet.numbers(value, pa.float64(), finite)
     columns["non_finite"] = parquet.dictionary(kinds, _NON_FINITE, labelled)
-    return pa.Table.from_arrays([columns[name] for name in schema.names], schema.names)
+    fields = [field.with_type(columns[field.name].type) for field in schema]
+    return pa.Table.from_arrays([columns[name] for name in schema.names], schema=pa.schema(fields))

@@ -201,7 +201,8 @@ class Points:
         value[np.isnan(value)] = np.nan
         where = _salts(self.series)[self.series_index]
         where += mix(self.records.step.astype(np.uint64))[self.record_index]
-        return mix(where ^ mix(value.view(np.uint64)))
+        where ^= value.view(np.uint64)
+        return mix(where)
 
     def missing_from(self, other: "Points") -> "Points":
         """The points and notes that `other` lacks. One that is here twice and there once is missing once."""
@@ -219,10 +220,12 @@ class Points:
 
 def mix(bits: Hashes) -> Hashes:
     """Scrambles 64-bit words, so that sums of them make good hashes."""
-    bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E37_79B9_7F4A_7C15)
-    bits ^= bits >> np.uint64(29)
-    bits *= np.uint64(0xBF58_476D_1CE4_E5B9)
-    return bits
+    mixed = bits >> 32
+    mixed ^= bits
+    mixed *= 0x9E37_79B9_7F4A_7C15
+    mixed ^= mixed >> 29
+    mixed *= 0xBF58_476D_1CE4_E5B9
+    return mixed
 
 
 @lru_cache(maxsize=1024)

@@ -45,7 +45,7 @@ def points_from_records(records: Sequence[dict[str, Any]], layout_of: LayoutOf) 
 
 
 def points_from_matrices(matrices: Iterable[Matrix], records: int, layout_of: LayoutOf) -> Points:
-    axes = {axis: np.full(records, np.nan) for axis in ("step", "epoch", "wall_time", "elapsed")}
+    axes = dict(zip(("step", "epoch", "wall_time", "elapsed"), np.full((4, records), np.nan), strict=True))
     position: dict[Series, int] = {}
     series_index, record_index, values = [], [], []
     loose_notes: list[tuple[int, str, Any]] = []
@@ -72,8 +72,8 @@ def points_from_matrices(matrices: Iterable[Matrix], records: int, layout_of: La
                         (int(rows[row]), keys[column] if isinstance(role, str) else role.raw_key, value)
                     )
             keep = is_number.T[columns].ravel()
-        series_index.append(np.repeat(np.array(numbers, np.int64), len(rows))[keep])
-        record_index.append(np.tile(rows, len(columns))[keep])
+        series_index.append(np.array(numbers, np.int64).repeat(len(rows))[keep])
+        record_index.append(rows[None].repeat(len(columns), axis=0).ravel()[keep])
         values.append(matrix.T[columns].ravel()[keep])
         if not (stepped := np.abs(axes["step"][rows]) < _LARGEST_STEP).all():
             axes["step"][rows[~stepped]] = np.nan

@@ -24,13 +24,17 @@ _ARROW_TYPES = {
     "blob": pa.binary(),
 }
 
+# In the tables of points. Parquet then keeps no NULL flags for them, which is quicker to write and to read.
+_ALWAYS_SET = (*METRICS.key, "raw_key", "source_format", "entry")
+
 # Times in rows are whole microseconds since 1970, which is far quicker than datetime objects.
 Row = dict[str, Any]
 
 
 @cache
 def arrow_schema(table: Table) -> pa.Schema:
-    return pa.schema([(column.name, _ARROW_TYPES[column.type]) for column in table.columns])
+    required = _ALWAYS_SET if table is METRICS or table is SUPERSEDED else ()
+    return pa.schema((one.name, _ARROW_TYPES[one.type], one.name not in required) for one in table.columns)
 
 
 def numbers(values: NDArray[Any], kind: pa.DataType, known: NDArray[np.bool_] | None = None) -> pa.Array:
@@ -106,7 +110,7 @@ def _options(table: Table | None) -> dict[str, Any]:
         options |= {
             "use_dictionary": _text_columns(table),
             "column_encoding": dict.fromkeys(("step", "entry", "tokens", "wall_time"), "DELTA_BINARY_PACKED"),
-            "write_statistics": ["run_id", "split", "metric"],
+            "write_statistics": ["split", "metric"],
             "write_batch_size": ROW_GROUP_ROWS,
             "max_rows_per_page": ROW_GROUP_ROWS,
             # Runs of a sweep repeat one another's epochs, which a higher level finds.

@@ -17,6 +17,10 @@ _QUOTED_OR_DOTTED = re.compile(r"""'[^']*'|"[^"]*"|\b[A-Za-z_]\w*(?:\.\w+)+""")
 
 def runs_meeting(session: "Session", where: str, setting: str = "--where") -> set[str]:
     """`setting` says in an error where the condition came from."""
+    if not where.strip():
+        raise RunlakeError(
+            f"{setting} is empty. Give a condition such as \"status = 'finished'\", or leave it out."
+        )
     known = filter_columns(session)
     # People write adapter.r, which SQL would take for a table's column.
     condition = _QUOTED_OR_DOTTED.sub(lambda m: quote_name(m[0]) if m[0].lower() in known else m[0], where)

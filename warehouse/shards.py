@@ -41,7 +41,7 @@ def combine(table_name: str, parts: Sequence[pa.Table]) -> pa.Table:
     data = pa.concat_tables(parts).unify_dictionaries().combine_chunks()
     if not data.num_rows:
         return data
-    data = pa.table([_drop_unused_words(column.chunk(0)) for column in data.columns], data.column_names)
+    data = pa.table([_drop_unused_words(column.chunk(0)) for column in data.columns], schema=data.schema)
     if table_name != METRICS.name or len(parts) == 1:
         return data
     metric = data["metric"].chunk(0)
