@@ -4,6 +4,7 @@ A file holds one launch or several, one after the other. A launch that starts at
 step is another run. One that starts later continues the run, whose points from there on are superseded.
 """
 
+import posixpath
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -19,7 +20,7 @@ from .readers.results import FORMAT as RESULTS
 from .readers.trainer_state import FORMAT as TRAINER_STATE
 from .run import Facts, Link, Run
 from .run_params import as_params, set_params, source_name
-from .sources import SourceFile, child_of, parent_of
+from .sources import SourceFile, name_of, parent_of
 
 
 @dataclass
@@ -43,12 +44,18 @@ class Stream:
 def place_stream(runs: list[Run], stream: Stream, home: str) -> list[Run]:
     """The runs that the stream feeds, new ones added to `runs`. None if better sources cover it."""
     log, file = stream.log, stream.file
-    name = file.path.removeprefix(f"{home}/") if file.path != home else file.name
+    name = _name_in(home, file.path)
     launches = launches_of(log.points, stream.format, name, file.modified, log.one_record_per_step)
     placing = _Placing(runs, stream, home)
     known = placing.known(launches)
-    others = (run for run in runs if run.path != stream.path and not run.tracker_id)
-    if stream.loose and not any(known) and covers(others, log.points):
+    as_good = (
+        run
+        for run in runs
+        if run.path != stream.path
+        and not run.tracker_id
+        and rank_of(run.facts.format) <= rank_of(stream.format)
+    )
+    if stream.loose and not any(known) and covers(as_good, log.points):
         return []
     fed: dict[Run, None] = {}
     for (launch, seen), (following, also_seen) in pairwise(zip(launches, known, strict=True)):
@@ -74,6 +81,11 @@ def place_declarations(runs: list[Run], stream: Stream) -> Run | None:
     set_params(run, as_params(stream.log.params, source_name(run, stream.file.path)))
     run.links[stream.file.path] = Link(False)
     return run
+
+
+def _name_in(home: str, path: str) -> str:
+    """A file's name that stays when its output directory moves."""
+    return posixpath.relpath(f"/{path}", f"/{home}") if path != home else name_of(path)
 
 
 class _Placing:
@@ -103,8 +115,8 @@ class _Placing:
         if not launch.opens_like(mark):
             return False
         if mark.file == launch.file:
-            # One file may hold several runs' logs, each under a path of its own.
-            return run.path == self._stream.path or not run.path.startswith(self._stream.file.path)
+            # One file may hold several runs' logs, each under a path of its own once there are two.
+            return run.path == self._stream.path or not run.path.startswith(f"{self._stream.file.path}/")
         if not launch.timed and run.path != self._stream.path:
             return False
         found = agreement(run.points, launch.points)
@@ -113,6 +125,8 @@ class _Placing:
     def again(self, launch: Launch, run: Run, mark: Mark) -> Run | None:
         if run.forgotten:
             return run
+        if parent_of(self._stream.path) == run.path == self._stream.file.path:
+            run.path, run.changed = self._stream.path, True  # its file has got a second run
         if not launch.timed:
             launch.began = launch.ended = mark.began
         if self._was_misjudged(launch, run, mark):
@@ -179,9 +193,9 @@ class _Placing:
         for mark in marks_of(run, launch.format):
             replace_mark(run, mark, None)
             replace_mark(evicted, None, mark)
-            evicted.links[child_of(self._home, mark.file)] = Link(True)
-            run.links.pop(child_of(self._home, mark.file), None)
-            evicted.params |= {name: one for name, one in run.params.items() if one.source == mark.file}
+            for path in [path for path in run.links if _name_in(self._home, path) == mark.file]:
+                evicted.links[path], source = run.links.pop(path), source_name(run, path)
+                evicted.params |= {name: one for name, one in run.params.items() if one.source == source}
         run.params = {name: one for name, one in run.params.items() if name not in evicted.params}
         return True
 

@@ -167,7 +167,7 @@ def wanted_names(
 
 @lru_cache(maxsize=65536)
 def _plainly_spelled(name: str) -> str:
-    plain = name.lower().replace(" ", "_")
+    plain = re.sub("[ -]", "_", name.lower())
     return plain if set(re.split("[_/]", plain)) <= set(built_in_rules()["common_words"].split()) else name
 
 

@@ -4,17 +4,9 @@ import json
 import struct
 
 import google_crc32c
-import pytest
 from trainer_logs import write_file
 
 START = 1_700_000_000.0
-
-
-@pytest.fixture(autouse=True)
-def loads_without_catalog(monkeypatch):
-    """For modules that load hundreds of times: the catalog and the findings take most of a small load."""
-    monkeypatch.setattr("runlake.warehouse.transaction.refresh_catalog", lambda *_: None)
-    monkeypatch.setattr("runlake.warehouse.new_findings.new_findings", lambda *_: [])
 
 
 def varint(number):

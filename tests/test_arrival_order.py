@@ -8,7 +8,6 @@ import pytest
 from event_files import (
     START,
     event_path,
-    loads_without_catalog,  # noqa: F401
     scalar_bytes,
     trainer_bytes,
     trainer_path,

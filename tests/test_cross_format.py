@@ -7,7 +7,6 @@ import pytest
 from event_files import (
     START,
     float32,
-    loads_without_catalog,  # noqa: F401
     write_events,
     write_trainer_events,
 )
@@ -259,3 +258,21 @@ def test_no_public_trainer_run_doubles_or_loses_a_point(public, shared_runs):
             for row in csv.DictReader(file, delimiter="\t")
         ]
     assert set(found) == {*expected, ("hykun1989__360-LLaMA-Factory-grpo", 1, 0)}
+
+
+def test_event_files_do_not_cover_a_better_log_of_any_name(src, lake):
+    write_file(src / "mine.jsonl", "".join(json.dumps({"step": n, "loss": 1 / n}) + "\n" for n in (3, 6, 7)))
+    write_events(src / "tb", [(n, {"train/loss": 1 / n}) for n in (3, 6, 7)])
+    lake.ingest(src)
+    assert lake.column("select format from runs") == ["jsonl"]
+    assert lake.rows("select value, wall_time is not null from metrics order by step") == [
+        (1 / n, True) for n in (3, 6, 7)
+    ]
+
+
+def test_rays_event_file_adds_no_bookkeeping(src, lake):
+    scalars = {"ray/tune/loss": 0.5, "ray/tune/done": 0, "ray/tune/time_since_restore": 2}
+    write_events(src / "trial", [(1, scalars)])
+    write_events(src / "failed", [(1, {"ray/tune/done": 0})])
+    lake.ingest(src)
+    assert lake.column("select metric from series") == ["loss"]

@@ -346,3 +346,47 @@ def test_corrupted_bytes_never_end_the_load(src, lake, seed):
         lake.rows("select step, value from metrics join runs using (run_id) where name = 'sound' order by 1")
         == LOSS
     )
+
+
+def test_verl_supervised_training_counts_optimizer_steps(src):
+    records = [{"step": step, "data": {"train/loss": 1 / step}} for step in (1, 2)]
+    assert read(write_lines(src / "sft.jsonl", records)).step_unit == "optimizer_step"
+
+
+@pytest.mark.parametrize(
+    ("name", "extra", "expected"),
+    [
+        ("val.jsonl", {}, ["eval loss"]),
+        ("eval_metrics.jsonl", {}, ["eval loss"]),
+        ("test.jsonl", {}, ["train loss"]),
+        ("eval_every_10.jsonl", {}, ["train loss"]),
+        ("val.jsonl", {"val_loss": 1.0}, ["eval loss", "train loss"]),
+        ("val.jsonl", {"split": "train"}, ["train loss"]),
+    ],
+)
+def test_a_file_named_for_validation_gives_the_split(src, name, extra, expected):
+    assert sorted(curves(read(write_lines(src / name, [one | extra for one in STEPS])))) == expected
+
+
+def test_environment_variables_of_digits_are_no_metrics(src, lake):
+    env = {"SLURM_JOB_ID": "123456", "SPS": 9.5}
+    write_lines(src / "log.jsonl", [one | {"env": env} for one in STEPS])
+    lake.ingest(src)
+    assert lake.column("select metric from series order by all") == ["env/SPS", "loss"]
+    assert lake.column("select distinct json from annotations") == ['"<redacted>"']
+
+
+def test_a_run_goes_on_when_its_file_gets_a_second_one(src, lake):
+    def logged(model, steps):
+        return [{"model": model, "step": step, "loss": step + len(model)} for step in steps]
+
+    write_lines(src / "log.jsonl", logged("a", range(4)))
+    lake.ingest(src)
+    run_id = lake.value("select run_id from runs")
+    write_lines(src / "log.jsonl", logged("a", range(6)) + logged("bb", range(3)))
+    lake.ingest(src)
+    assert lake.rows(
+        """select run_id = ?, parse_filename(path), points, source_present
+           from runs join series using (run_id) order by path""",
+        run_id,
+    ) == [(True, "a", 6, True), (False, "bb", 3, True)]

@@ -7,7 +7,6 @@ import pytest
 from event_files import (
     START,
     curve,
-    loads_without_catalog,  # noqa: F401
     write_events,
 )
 from trainer_logs import write_file

@@ -43,9 +43,10 @@ def load_entries(src, lake, *history):
         "|train_mean_nll|train_loss_step",
         "test accuracy": "test_acc|Accuracy/test|test/accuracy|test_acc1",
         "train learning_rate": "lr|train_lr|train/learning_rate|epoch_learning_rate|optim/lr|lr/pg0|x/lr0"
-        "|lr-AdamW|Learning Rate",
+        "|lr-AdamW|Learning Rate|learning-rate",
         "train accuracy": "acc|epoch_acc|categorical_accuracy|epoch_sparse_categorical_accuracy",
-        "train reward": "rollout/ep_rew_mean|episode_reward_mean|critic/score/mean|env/all/reward/total",
+        "train reward": "rollout/ep_rew_mean|episode_reward_mean|critic/score/mean|env/all/reward/total"
+        "|charts/episodic_return",
         "eval mAP50-95": "metrics/mAP_0.5:0.95|metrics/mAP50-95(B)|metrics/mAP50-95B",
         "eval mAP50(M)": "metrics/mAP50(M)|metrics/mAP50M",
         "eval accuracy": "metrics/accuracy_top1|val_acc",

@@ -8,7 +8,6 @@ from event_files import (
     event_path,
     field,
     header,
-    loads_without_catalog,  # noqa: F401
     simple,
     write_events,
 )

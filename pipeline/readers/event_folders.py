@@ -49,6 +49,17 @@ def is_log_folder(path: str) -> bool:
     return _LOG_FOLDER.fullmatch(name_of(path)) is not None
 
 
+def is_default_folder(path: str) -> bool:
+    """Whether its name is the one that PyTorch, the Trainer or Lightning gives when none is asked for."""
+    return bool(_DATED.fullmatch(name_of(path))) or name_of(path).startswith("version_")
+
+
+def earlier_of_same_process(name: str, names: Iterable[str]) -> list[str]:
+    """The event files that the writer of this one began before it, the latest first."""
+    own = _processes([name])
+    return sorted((other for other in names if other < name and own & _processes([other])), reverse=True)
+
+
 def is_hparams_folder(path: str) -> bool:
     """add_hparams makes one, named by the time, for each call."""
     return _HPARAMS_FOLDER.fullmatch(name_of(path)) is not None
@@ -76,10 +87,10 @@ def writer_folder(folder: Folder) -> Folder:
         return folder
     if is_hparams_folder(folder.path):
         return folder.parent
-    processes, above = _processes(folder), folder
+    processes, above = _processes(folder.files), folder
     for _ in range(_MOST_LEVELS):
         above = above.parent
-        if _DATED.fullmatch(above.name) or not processes.isdisjoint(_processes(above)):
+        if _DATED.fullmatch(above.name) or not processes.isdisjoint(_processes(above.files)):
             return above
     return folder
 
@@ -96,9 +107,9 @@ def is_split_folder(folder: Folder) -> bool:
     return any(other != split and "train" in (split, other) for other in others)
 
 
-def _processes(folder: Folder) -> set[tuple[str, ...]]:
-    """The hosts, with the process ids where the names have them, that wrote a folder's event files."""
-    return {match.groups() for match in map(_PROCESS.search, event_files(folder.files)) if match}
+def _processes(names: Iterable[str]) -> set[tuple[str, ...]]:
+    """The hosts, with the process ids where the names have them, that wrote these event files."""
+    return {match.groups() for match in map(_PROCESS.search, event_files(names)) if match}
 
 
 def _holds_only_events(folder: Folder) -> bool:

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from ...warehouse.errors import BadFile
 from ..naming import key_parts
-from ..params import flatten_params
+from ..params import flatten_params, redact
 from ..points import Points
 from ..records import Layout, points_from_records
 from ..sources import Folder, SourceFile
@@ -28,6 +28,7 @@ _LONG_HEAD_BYTES = 1024**2
 _LONG_RECORDS = re.compile(
     r'"(?:env_info|epoch|step|iteration|train_loss|custom_metrics|env_runners|timers)"'
 )
+_ENVIRONMENT = re.compile(r"(?:os[._])?env(?:s|iron|ironment)?(?:_?var(?:iable)?s)?", re.IGNORECASE)
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -219,6 +220,7 @@ class _Records:
     def points(self, placed: Placement) -> Points:
         dialect, spent = self.dialect, placed.spent
         self._name_list_members()
+        self._hide_environment()
         # Text and nested objects are slow to turn into points, so those that are not stored go first.
         for key in self.keys:
             if key in spent - {dialect.planned, dialect.done} or dialect.drops(key):
@@ -235,6 +237,14 @@ class _Records:
             return [*series_for(keys[:-1], labels[keys[-1]], spent, dialect, FORMAT), "step"]
 
         return points_from_records(self.records, layout)
+
+    def _hide_environment(self) -> None:
+        """A variable whose text is digits would pass for a metric. Real numbers under `env` are metrics."""
+        for key in filter(_ENVIRONMENT.fullmatch, self.keys):
+            for variables in (one for one in self.column(key) if type(one) is dict):
+                variables.update(
+                    redact(key, {name: one for name, one in variables.items() if type(one) is str})
+                )
 
     def _name_list_members(self) -> None:
         for pattern, members in self.dialect.lists.items():

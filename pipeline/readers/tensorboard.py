@@ -10,18 +10,20 @@ import numpy as np
 from ...warehouse.errors import BadFile
 from ..params import flatten_params
 from ..points import DEFAULT_DATASET, Floats, Ints, Points, Records, Series
-from ..records import as_number
 from ..sources import Folder, SourceFile, Storage, name_of, parent_of
 from . import event_folders, trainer_events
 from .base import Log, Reader
 from .event_records import RecordFile
 from .event_scalars import Events, Scalars, read_events
 from .keys import series_of, series_of_keys
+from .tracker_facts import planned_steps
 
 FORMAT = "tensorboard"
 
 # Lightning writes this at step 0 of every launch, only so that TensorBoard shows the parameters.
 _PLACEHOLDER = "hp_metric"
+# Ray Tune's state, which its other logs are read without too.
+_RAY_BOOKKEEPING = re.compile(r"ray/tune/(done|should_checkpoint|warmup_time|\w+_since_restore)")
 # What a step counts, by the first of these that matches a tag.
 _STEP_UNITS = {
     "rollout_step": r"(actor|critic)/(pg_loss|score/mean|rewards/mean)|val-core/.+",
@@ -82,6 +84,8 @@ def _log(file: SourceFile, events: Events) -> Log:
     if _PLACEHOLDER in scalars.tags:
         logged = scalars.tag == scalars.tags.index(_PLACEHOLDER)
         scalars = scalars.select(~(logged & (scalars.value == -1)))
+    if bookkeeping := [index for index, tag in enumerate(scalars.tags) if _RAY_BOOKKEEPING.fullmatch(tag)]:
+        scalars = scalars.select(~np.isin(scalars.tag, bookkeeping))
     path, series = _placed_series(file, scalars.tags)
     # Lightning's, which every other format has as an axis.
     epoch = "epoch" if len(scalars.tags) > 1 else None
@@ -91,9 +95,8 @@ def _log(file: SourceFile, events: Events) -> Log:
 def _trainer_log(scalars: Scalars, log: Log) -> Log:
     series, series_index, entry = trainer_events.trainer_entries(scalars, FORMAT)
     points = _points(scalars, series, series_index, entry, trainer_events.EPOCH)
-    planned = as_number(log.params.get("max_steps")) or 0
     closing, training = (points.step[points.in_split(split)] for split in ("summary", "train"))
-    log = replace(log, points=points, steps_planned=int(planned) if 0 < planned < 2**63 else None)
+    log = replace(log, points=points, steps_planned=planned_steps(log.params))
     if len(closing) and closing[-1] >= training[-1:].max(initial=0):
         return replace(log, status="finished", steps_done=int(closing[-1]))
     return replace(log, status="unfinished" if len(training) else None)

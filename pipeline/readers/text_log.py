@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ..naming import split_words
+from ..naming import key_parts, split_words
 from ..params import redact_text
 from ..points import Floats, Mask, Points, Records, Series
 from ..records import as_number
@@ -29,6 +29,11 @@ _NAME_KEYS = ("metric", "metric_name", "tag", "key", "name")
 _RUN_KEYS = ("run_id", "run_name", "run", "experiment", "model", "model_name")
 # As in {"event": "val_epoch_end"}.
 _OCCASION = re.compile(r"(?:[_/-](?:step|batch|iter|epoch|metrics|log|end))+$")
+# Not `test`, which as often names a trial run.
+_EVALUATION_FILE = re.compile(
+    r"(?:(?:log|metrics)[_-])?(?:val|valid|validation|eval|evaluation)(?:[_.-](?:logs?|metrics|history|stats))?\.\w+",
+    re.IGNORECASE,
+)
 _CONTENT = re.compile(
     r"(?:.*_)?(?:prompt|completion|conversation|response|question|answer|instruction|input|output|generation"
     r"|prediction|observation|action|solution|content|text|role|thought)s?|messages|chosen|rejected"
@@ -235,6 +240,8 @@ def logs_of(
     if not len(points):
         return
     notes = [note._replace(step=int(placed.records.step[note.entry])) for note in points.notes]
+    if _EVALUATION_FILE.fullmatch(file.name) and not dialect.name and not placed.labels[0].split:
+        points = replace(points, series=_as_evaluation(points.series))
     log = replace(
         template,
         points=replace(points, records=placed.records, notes=notes),
@@ -247,6 +254,13 @@ def logs_of(
         yield log
     else:
         yield from _each_run(log, placed.runs, file)
+
+
+def _as_evaluation(series: tuple[Series, ...]) -> tuple[Series, ...]:
+    """The `loss` of val.jsonl is no training loss. Beside a key such as `val_loss`, it is."""
+    if any(one.split != "train" or key_parts(one.raw_key).split for one in series):
+        return series
+    return tuple(one._replace(split="eval") for one in series)
 
 
 def _declare_progress(log: Log, table: Table, dialect: Dialect) -> None:
