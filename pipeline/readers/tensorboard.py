@@ -17,6 +17,7 @@ from .event_records import RecordFile
 from .event_scalars import Events, Scalars, read_events
 from .keys import series_of, series_of_keys
 from .tracker_facts import planned_steps
+from .trainer_output import own_folder
 
 FORMAT = "tensorboard"
 
@@ -75,7 +76,9 @@ def _log(file: SourceFile, events: Events) -> Log:
     scalars = events.scalars
     params = flatten_params(events.hparams) | trainer_events.params_of(events.texts)
     if trainer_events.is_trainer(scalars.tags, params):
-        return _trainer_log(scalars, Log(Points.empty(), params, step_unit="optimizer_step"))
+        return _trainer_log(
+            scalars, Log(Points.empty(), params, own_folder(file), step_unit="optimizer_step")
+        )
 
     unit = next(
         (unit for unit, tags in _STEP_UNITS.items() if any(map(re.compile(tags).fullmatch, scalars.tags))),

@@ -1,4 +1,4 @@
-"""What the readers of MLflow and Weights & Biases have in common."""
+"""What the readers of MLflow, Weights & Biases and TensorBoard have in common."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -6,8 +6,8 @@ import re
 from contextlib import suppress
 from itertools import takewhile
 
-from ..sources import SourceFile, child_of, name_of, parent_of
-from .event_folders import earlier_of_same_process, is_default_folder
+from ..sources import SourceFile, child_of, is_within, name_of, parent_of
+from .event_folders import earlier_of_same_process, is_default_folder, is_log_folder
 
 _MAY_BE_LOGGING_DIR = re.compile(r"log|tb|tensorboard|runs", re.IGNORECASE)
 _DIRECTORY_ARGUMENT = re.compile(rb'"(output_dir|logging_dir)": ("(?:[^"\\]|\\.)*")')
@@ -30,6 +30,12 @@ def declared_output(file: SourceFile) -> str | None:
             file.storage.list(output)  # fails if the logs were copied without it
             return output
     return None
+
+
+def own_folder(file: SourceFile) -> str | None:
+    """A run's path until it has a state: `logs/a` and `logs/b` are two runs, even with one output."""
+    output = None if is_log_folder(file.folder) else declared_output(file)
+    return file.folder if output and not is_within(file.folder, output) else None
 
 
 def _located(folder: str, logging_dir: str | None, output_dir: str | None) -> str | None:
