@@ -1,6 +1,6 @@
 """What a crawl found, compared with what the warehouse has seen: the work of a load."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -13,6 +13,8 @@ from .sources import LocalStorage, Storage, is_within, parent_of
 
 # Ends the signature of a file that the user named or included, which is judged more leniently.
 _REQUESTED = "!"
+# A folder with more is a collection of logs, which are not compared with one another.
+_LOOSE_FILES_OF_ONE_JOB = 12
 
 
 class Reach:
@@ -71,7 +73,7 @@ class Changes:
             known = sources[candidate.file.path]
             if (job := jobs.get(known.home or "")) is None or not job.changed:
                 continue
-            if candidate.role == PARAMS:
+            if candidate.role == PARAMS or (candidate.role == RESULTS and known.file_status == "ignored"):
                 job.idle.append(candidate)
             elif known.file_path not in linked and (
                 known.file_status == "empty" or candidate.role == RESULTS
@@ -138,8 +140,10 @@ class Changes:
 
     @cached_property
     def _homes_with_logs(self) -> set[str]:
-        return {
-            one.home for one in self._crawl.candidates.values() if one.role not in (PARAMS, RESULTS, LOOSE)
+        candidates = self._crawl.candidates.values()
+        loose = Counter(one.home for one in candidates if one.role == LOOSE)
+        return {one.home for one in candidates if one.role not in (PARAMS, RESULTS, LOOSE)} | {
+            home for home, files in loose.items() if files <= _LOOSE_FILES_OF_ONE_JOB
         }
 
     @cached_property

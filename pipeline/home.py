@@ -13,6 +13,7 @@ from .chains import history_chain
 from .crawl import LOOSE, PARAMS, RESULTS, Candidate, recognise, unreadable
 from .cross_format import reconcile_formats
 from .identify_launches import Stream, place_declarations, place_stream
+from .identify_results import closes_another_launch, last_step, without_leftovers
 from .identify_states import History, place_history, trainer_points
 from .identify_tracked import place_tracked
 from .params import read_params
@@ -22,7 +23,7 @@ from .readers.base import Log, NoLog
 from .readers.registry import all_readers, rank_of
 from .readers.trainer_state import StateText, is_checkpoint
 from .run import Facts, Link, Param, Run
-from .run_params import as_params, authority, set_params, source_name
+from .run_params import as_params, authority, is_of_later_launch, set_params, source_name
 from .sources import SourceFile
 
 FORGOTTEN_REASON = "holds a forgotten run. Load with --restore-forgotten."
@@ -30,6 +31,7 @@ FORGOTTEN_REASON = "holds a forgotten run. Load with --restore-forgotten."
 _PARAM_FILE_BYTES = 16 * 1024**2
 _TABLE_HINT = " If it is a table with a step or epoch column, name it or use --include."
 _STILL_EMPTY = "is empty. It is read again when it changes; if its job has ended, exclude it."
+_OF_NEXT_LAUNCH = "was rewritten after its run's last log entry. It is kept for the launch that logs next."
 
 
 @dataclass
@@ -257,14 +259,30 @@ class Home:
                 self.verdicts[file.path] = Verdict("ignored", "has no training log beside it.")
                 continue
             with self._judging(file):
-                step = run.facts.steps_done or int(run.points.records.step.max(initial=0))
-                points = results.read_results(file, step)
-                self.verdicts[file.path] = (
-                    Verdict("loaded") if len(points) else Verdict("empty", "holds no figures.")
-                )
-                run.add(points.missing_from(trainer_points(run.points)).numbered_after(run.points), file)
-                run.links[file.path] = Link(run.facts.format == results.FORMAT)
-                self._settle(file, [run])
+                self._take_results(file, run)
+
+    def _take_results(self, file: SourceFile, owner: Run) -> None:
+        run: Run | None = owner
+        points = results.read_results(file, last_step(owner))
+        if file.modified > (owner.facts.last_written or 0) and closes_another_launch(points, owner):
+            # Scripts save the results before the state, and some never save a state.
+            if (run := self._successor(owner)) is None:
+                self.verdicts[file.path] = Verdict("ignored", _OF_NEXT_LAUNCH)
+                return
+            points = results.read_results(file, last_step(run))
+        self.verdicts[file.path] = Verdict("loaded") if len(points) else Verdict("empty", "holds no figures.")
+        points, earlier = without_leftovers(points, run, self.runs)
+        run.add(points.missing_from(trainer_points(run.points)).numbered_after(run.points), file)
+        holders = [run] if len(points) or not earlier else earlier
+        for holder in holders:
+            holder.links[file.path] = Link(holder.facts.format == results.FORMAT)
+        self._settle(file, holders)
+
+    def _successor(self, run: Run) -> Run | None:
+        """The directory's newest run, if it is newer than this one."""
+        rivals = [other for other in self.runs if other.path == run.path and not other.tracker_id]
+        newest = max([run, *rivals], key=lambda other: other.facts.last_written or 0)
+        return None if newest is run else newest
 
     def _run_of_empty_state(self) -> Run | None:
         if not self._empty_states or any(not run.tracker_id for run in self.runs):
@@ -280,7 +298,9 @@ class Home:
 
     def _place_params(self) -> None:
         files = [candidate.file for candidate in self._extras if candidate.role == PARAMS]
-        idle = {candidate.file.path for candidate in self.job.idle}
+        waiting = self._waiting_params()
+        idle = {candidate.file.path for candidate in self.job.idle} - {file.path for file in waiting}
+        files += [file for file in waiting if file not in files]
         read_folders = {file.folder for file, _ in self._states}
         done: set[tuple[Run, str, bool]] = set()
         owners = {folder: self._owner(file) for folder, file in {file.folder: file for file in files}.items()}
@@ -294,18 +314,33 @@ class Home:
                 self.verdicts[file.path] = Verdict("covered", "is repeated by a later checkpoint.")
             else:
                 with self._judging(file):
-                    params = _parsed_params(
-                        file.name, source_name(run, file.path), file.read(_PARAM_FILE_BYTES)
-                    )
                     # A checkpoint's state is written last; until then its arguments may be another run's.
-                    set_params(run, params, overrule=not saved or file.folder in read_folders)
-                    self.verdicts[file.path] = (
-                        Verdict("loaded") if params else Verdict("ignored", "holds no parameters.")
-                    )
+                    self._take_params(file, run, overrule=not saved or file.folder in read_folders)
                     done.add((run, file.name, saved))
-                    if params:
-                        run.links[file.path] = Link(False)
-                        self._settle(file, [run])
+
+    def _take_params(self, file: SourceFile, owner: Run, overrule: bool) -> None:
+        params = _parsed_params(file.name, source_name(owner, file.path), file.read(_PARAM_FILE_BYTES))
+        run: Run | None = owner
+        while run and is_of_later_launch(run, params, file):
+            run.links[file.path] = Link(False, held=False)
+            run = self._successor(run)
+        if run is None:
+            self.verdicts[file.path] = Verdict("ignored", _OF_NEXT_LAUNCH)
+        elif not params:
+            self.verdicts[file.path] = Verdict("ignored", "holds no parameters.")
+        else:
+            set_params(run, params, overrule)
+            self.verdicts[file.path] = Verdict("loaded")
+            run.links[file.path] = Link(False)
+            self._settle(file, [run])
+
+    def _waiting_params(self) -> list[SourceFile]:
+        """Files that were kept for the next launch, once anything has been logged."""
+        if not self.job.run_ids or not any(run.changed for run in self.runs):
+            return []
+        links = [(path, link.held) for run in self.runs for path, link in run.links.items()]
+        released = {path for path, _ in links} - {path for path, held in links if held}
+        return [one.file for one in self.job.idle if one.role == PARAMS and one.file.path in released]
 
 
 def _finish(run: Run) -> None:

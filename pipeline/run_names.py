@@ -55,7 +55,8 @@ def free_name(wanted: str, used: set[str]) -> str:
 
 def _parts(row: Row) -> list[str]:
     if row["name"]:
-        return list(filter(None, [row["experiment"], row["name"]]))
+        # An MLflow experiment is often named by a path.
+        return list(filter(None, [*(row["experiment"] or "").split("/"), row["name"]]))
     return [part for part in _LOG_SUFFIX.sub("", row["path"]).split("/") if part] or ["run"]
 
 

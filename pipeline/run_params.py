@@ -9,7 +9,7 @@ from .params import PARAM_FILES, Scalar, redact_text
 from .readers.trainer_state import is_checkpoint
 from .records import as_number
 from .run import Param, Run
-from .sources import name_of, parent_of
+from .sources import SourceFile, name_of, parent_of
 
 PATH_SOURCE = "path pattern"
 
@@ -40,6 +40,18 @@ def set_params(run: Run, params: Mapping[str, Param], overrule: bool = True) -> 
         ):
             run.params[name] = param
             run.changed = True
+
+
+def is_of_later_launch(run: Run, params: Mapping[str, Param], file: SourceFile) -> bool:
+    """Whether a file that gave a stored run its values got others after the run had last logged."""
+    return (
+        bool(run.run_id)
+        and file.modified > (run.facts.last_written or math.inf)
+        and any(
+            (known := run.params.get(name)) and known.source == param.source and known != param
+            for name, param in params.items()
+        )
+    )
 
 
 @lru_cache(maxsize=65536)

@@ -3,9 +3,14 @@
 import math
 import shutil
 from itertools import permutations
+from pathlib import Path
 
 import pytest
 from trainer_logs import entries, write_args, write_checkpoint, write_file, write_state
+
+from runlake.pipeline.ledger import Ledger
+from runlake.pipeline.run_names import give_names
+from runlake.warehouse.transaction import Transaction
 
 
 def steps_by_run(lake):
@@ -208,3 +213,12 @@ def test_real_directories_played_version_by_version(src, lake, shared_runs, proj
             write_file(src / "out" / file.relative_to(version), file.read_bytes())
         lake.ingest(src)
     assert lake.rows("select count(*), count(forked_from) from runs") == [(runs, 0)]
+
+
+def test_an_experiment_named_by_a_path_gives_short_names():
+    rows = [
+        {"run_id": model, "name": "adam", "experiment": f"/Shared/{model}", "path": model, "started_at": 0}
+        for model in ("yolo", "detr")
+    ]
+    give_names(rows, Ledger(Transaction(Path("lake"), None)))
+    assert [row["name"] for row in rows] == ["yolo/adam", "detr/adam"]
