@@ -4,20 +4,23 @@ A forgotten run leaves a tombstone, by which loads know it, and for a week its r
 """
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import pyarrow as pa
 
 from ..warehouse import parquet
 from ..warehouse.errors import RunlakeError
+from ..warehouse.parquet import Row
 from ..warehouse.shards import Shard, combine, rows_of_runs
 from ..warehouse.tables import FORGOTTEN, HISTORIES, RUNS, SHARDED_TABLES, TABLES, TAGS, TRASH
 from ..warehouse.transaction import Transaction
 from .home import FORGOTTEN_REASON
 from .ledger import Identity, Ledger
+from .naming import UserRules
 from .relations import update_relations
 from .run_names import free_name
 from .sources import is_within
+from .stored_runs import StoredRuns
 
 UNDO_SECONDS = 7 * 24 * 3600
 
@@ -94,8 +97,10 @@ def restore(transaction: Transaction, run_ids: Collection[str]) -> None:
         )
 
     touched = {ledger.identities[run_id].kin for run_id in run_ids}
+    places: dict[str, Identity] = {}
     for run_id in run_ids:
-        del ledger.tombstones[run_id], ledger.identities[run_id]
+        del ledger.tombstones[run_id]
+        places[run_id] = ledger.identities.pop(run_id)
         # Loads passed over whatever these files have gained meanwhile.
         for path in (path for path, link in ledger.links[run_id].items() if link.held):
             ledger.sources[path] = ledger.sources[path]._replace(
@@ -104,16 +109,33 @@ def restore(transaction: Transaction, run_ids: Collection[str]) -> None:
         if run_id not in returning:
             del ledger.links[run_id]
     if returning:
+        shard, rows = _derived_again(transaction, tables, places)
         names = {row["name"] for row in ledger.runs.values()}
-        for row in parquet.to_rows(tables.pop(RUNS.name)):
-            ledger.runs[row["run_id"]] = row | {"name": free_name(row["name"], names)}
-        if TAGS.name in tables:
-            transaction.append(TAGS, tables.pop(TAGS.name))
-        for row in parquet.to_rows(tables[HISTORIES.name]):
+        for old in parquet.to_rows(tables[RUNS.name]):
+            row = rows[old["run_id"]]
+            kept = {key: old[key] for key in ("first_seen_at", "updated_at")}
+            kept["name"] = free_name(old["name"], names)
+            ledger.runs[row["run_id"]] = {key: row.get(key) for key in RUNS.column_names} | kept
             ledger.note_history(row)
             touched.add(Identity.of(row).kin)
-        transaction.add_shard(Shard.of(tables))
+        if TAGS.name in tables:
+            transaction.append(TAGS, tables[TAGS.name])
+        transaction.add_shard(shard)
     transaction.replace(TRASH, transaction.read(TRASH, recent - returning))
     update_relations(ledger, touched)
     ledger.save()
     transaction.commit()
+
+
+def _derived_again(
+    transaction: Transaction, trashed: Mapping[str, pa.Table], places: Mapping[str, Identity]
+) -> tuple[Shard, dict[str, Row]]:
+    """While a run lay in the trash, the rules may have changed and its directory may have moved."""
+    from .normalize import normalize  # imports polars
+
+    tables = {table.name: parquet.from_rows(table, []) for table in SHARDED_TABLES} | dict(trashed)
+    runs = list(StoredRuns(tables).restore().values())
+    for run in runs:
+        run.home, run.path = places[run.run_id].home, places[run.run_id].run_path
+    tables, rows = normalize(runs, UserRules.of(transaction.rules))
+    return Shard.of(tables), rows

@@ -180,3 +180,54 @@ def test_verify_names_wrong_rows(loaded, table, harm, problem):
         transaction.commit()
     result = loaded.cli("verify", "--format", "csv")
     assert (result.exit_code, problem in result.stdout) == (1, True), result.stdout
+
+
+def test_undo_applies_the_rules_of_today(src, loaded, tmp_path):
+    loaded.cli("forget", "long", "--yes")
+    shutil.rmtree(src / "long")
+    (tmp_path / "runlake.toml").write_text('path_patterns = ["src/{kind}"]\n[aliases]\ngrad_norm = "norm"')
+    loaded.ingest(src)
+    loaded.cli("forget", "--undo", "long")
+    assert loaded.column("select distinct metric from metrics where raw_key = 'grad_norm'") == ["norm"]
+    assert loaded.column("select value_text from params where param = 'path.kind' order by 1") == [
+        "long",
+        "short",
+    ]
+    assert loaded.cli("verify").exit_code == 0
+
+
+def test_undo_finds_a_run_that_moved_meanwhile(src, loaded):
+    loaded.cli("forget", "long", "--yes")
+    (src / "long").rename(src / "moved")
+    loaded.ingest(src)
+    loaded.cli("forget", "--undo", "long")
+    assert loaded.value("select path from runs where name = 'long'") == str(src / "moved")
+    write_checkpoint(src / "moved", entries(8))
+    loaded.ingest(src)
+    assert loaded.rows("select name, steps_done from runs order by 1") == [("long", 8), ("short", 4)]
+
+
+def test_a_stale_folder_called_current_does_not_undo_later_loads(src, loaded, tmp_path):
+    shutil.copytree(loaded.path / "current", tmp_path / "followed")
+    write_checkpoint(src / "later", entries(3, seed=5))
+    loaded.ingest(src)
+    shutil.rmtree(src / "later")
+    (loaded.path / "current").unlink()
+    (tmp_path / "followed").rename(loaded.path / "current")
+    assert names(loaded) == ["later", "long", "short"]
+    loaded.ingest(src)
+    assert names(loaded) == ["later", "long", "short"]
+    assert (loaded.path / "current").is_symlink()
+
+
+def test_a_stale_link_does_not_make_a_load_delete_later_snapshots(src, loaded):
+    for seed in (1, 2):
+        write_checkpoint(src / f"later{seed}", entries(3, seed))
+        loaded.ingest(src)
+    (loaded.path / "current").unlink()
+    (loaded.path / "current").symlink_to("snapshots/000001")
+    result = loaded.cli("ingest", src)
+    assert result.exit_code == 1
+    assert "000003" in result.stderr
+    (loaded.path / "current").unlink()
+    assert loaded.ingest(src).runs_unchanged == 4

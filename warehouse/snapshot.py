@@ -96,7 +96,9 @@ def find_snapshot(root: Path) -> Snapshot | None:
         while True:
             target = _link_target(current)
             try:
-                return Snapshot.at(root / "snapshots" / target if target else current)
+                if target:
+                    return Snapshot.at(root / "snapshots" / target)
+                return _newest_whole_after(root, (copied := Snapshot.at(current)).number) or copied
             except (FileNotFoundError, NotADirectoryError):
                 # Either a load replaced and removed it just now, or it is really not there.
                 if _link_target(current) == target:
@@ -120,15 +122,22 @@ def _link_target(link: Path) -> str | None:
 
 
 def _newest_whole(root: Path, lost: str | None) -> Snapshot | None:
-    folders = snapshot_folders(root)
     if lost is None:
-        for folder in reversed(folders):
-            if (folder / MANIFEST).exists() and (snapshot := Snapshot.at(folder)).is_whole():
-                return snapshot
-        if not folders or not is_warehouse(root):
+        if snapshot := _newest_whole_after(root, 0):
+            return snapshot
+        if not snapshot_folders(root) or not is_warehouse(root):
             return None
     # Falling back on an older snapshot here would lose the newer loads without a word.
     raise WarehouseError(
         f"The current snapshot of {root} is missing or incomplete. Copy the warehouse again or restore a "
         f"backup. To go back to the newest whole snapshot in it, remove {root / 'current'}."
     )
+
+
+def _newest_whole_after(root: Path, number: int) -> Snapshot | None:
+    """A `current` that a copy made a directory stays behind when a later copy brings newer snapshots."""
+    later = [folder for folder in snapshot_folders(root) if int(folder.name) > number]
+    for folder in reversed(later):
+        if (folder / MANIFEST).exists() and (snapshot := Snapshot.at(folder)).is_whole():
+            return snapshot
+    return None

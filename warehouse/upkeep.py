@@ -93,6 +93,14 @@ def repair(root: Path) -> Snapshot | None:
             durable.remove_tree(entry)
     if snapshot is None:
         return None
+    newest = max((int(folder.name) for folder in snapshot_folders(root)), default=0)
+    # A crash leaves at most one snapshot beyond the current. More were committed, and may be the only copy.
+    if current.is_symlink() and newest > snapshot.number + 1:
+        raise WarehouseError(
+            f"{current} names snapshot {snapshot_name(snapshot.number)}, but there are later ones up to "
+            f"{snapshot_name(newest)}, so nothing was changed. Remove {current} to go on from the newest, "
+            "or remove the later snapshots to go back."
+        )
     name = snapshot_name(snapshot.number)
     home = root / "snapshots" / name
     if snapshot.path == current and not ((home / MANIFEST).exists() and Snapshot.at(home).is_whole()):
