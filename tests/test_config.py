@@ -1,11 +1,13 @@
 """runlake.toml."""
 
 import re
+import resource
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
-from lakes import Lake, cli
+from lakes import RUNLAKE, Lake, cli
 from trainer_logs import entries, write_state
 
 from runlake.warehouse import Warehouse
@@ -93,3 +95,13 @@ def test_changed_rules_apply_to_runs_whose_sources_are_gone(src, lake):
     configure("")
     lake.ingest(src)
     assert state() == ([("grad_norm", None, "grad_norm")], [])
+
+
+def test_an_init_that_cannot_write_leaves_no_file(tmp_path):
+    def no_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+
+    result = subprocess.run([*RUNLAKE, "init"], preexec_fn=no_room, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert "Cannot write runlake.toml" in result.stderr
+    assert not (tmp_path / "runlake.toml").exists()

@@ -1,5 +1,6 @@
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from string import Template
 
@@ -43,5 +44,8 @@ def command(target: Target, paths: tuple[str, ...]) -> None:
     except FileExistsError:
         raise RunlakeError(f"{file} exists already. Edit it, or remove it first.") from None
     except OSError as error:
+        # An empty file would be valid, and the next load would take it to drop the stored rules.
+        with suppress(OSError):
+            file.unlink()
         raise RunlakeError(f"Cannot write {file}: {error.strerror}. Check the folder.") from error
     say(f"Wrote {file}. " + ("Now run `runlake ingest`." if paths else "List your `sources` in it."))
