@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise, zip_longest
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,8 +87,7 @@ def long_format(runs: Sequence[NamedPoints]) -> LongFormat:
         tokens[own] = _tokens_at(records.step[own], step[counter], rows.value[counter])
     axes = _axis_columns(records, tokens)
 
-    size = parquet.ROW_GROUP_ROWS
-    metrics = (_table(words, axes, rows.take(slice(at, at + size))) for at in range(0, len(step), size))
+    metrics = (_table(words, axes, rows.take(group)) for group in _row_groups(curves, bounds))
     reasons = parquet.dictionary(gave_way.reason.astype(np.int32) - 1, REASONS[1:])
     superseded = _table(words, axes, gave_way).append_column("reason", reasons)
     return LongFormat(metrics, superseded, curves, bounds, step, rows.value)
@@ -188,6 +189,18 @@ def _standing(rows: _Rows, curve_of_series: Codes, record_step: Ints) -> tuple[_
     rows.reason[repeated] = REPEATED_STEP
     others = _Rows._make(map(np.concatenate, zip(earlier, rows.take(repeated), strict=True)))
     return rows.take(~repeated), step[~repeated], others
+
+
+def _row_groups(curves: list[Curve], bounds: Ints) -> Iterator[slice]:
+    """Cut where a metric ends, so that a query for one reads no rows of its neighbours. Small ones share."""
+    size, start = parquet.ROW_GROUP_ROWS, 0
+    last_curves = {curve.metric: index for index, curve in enumerate(curves)}.values()
+    ends = [int(bounds[index + 1]) for index in last_curves]
+    for end, next_end in zip_longest(ends, ends[1:]):
+        if next_end is None or next_end - start > size:
+            cuts = np.linspace(start, end, ceil((end - start) / size) + 1, dtype=np.int64).tolist()
+            yield from (slice(*group) for group in pairwise(cuts))
+            start = end
 
 
 def _token_counters(curves: list[Curve]) -> dict[int, int]:

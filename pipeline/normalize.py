@@ -28,6 +28,8 @@ _MODEL_PARAMS = (
 
 def normalize(runs: Sequence[Run], rules: UserRules) -> tuple[dict[str, Any], dict[str, Row]]:
     """The sharded tables by name, and by run_id each run's columns of `runs` and `_histories`."""
+    # Side by side, runs that repeat one another's epochs compress far better.
+    runs = sorted(runs, key=lambda run: run.points.records.epoch[:2].tobytes())
     trainers = [run.trainer for run in runs]
     named = [_named(run, trainer, rules) for run, trainer in zip(runs, trainers, strict=True)]
     long = long_format(named)

@@ -113,8 +113,7 @@ def _options(table: Table | None) -> dict[str, Any]:
             "write_statistics": ["split", "metric"],
             "write_batch_size": ROW_GROUP_ROWS,
             "max_rows_per_page": ROW_GROUP_ROWS,
-            # Runs of a sweep repeat one another's epochs, which a higher level finds.
-            "compression_level": dict.fromkeys(table.column_names, 1) | {"epoch": 3},
+            "compression_level": 2,
         }
     elif table == SERIES:
         options = {"compression": "snappy"}  # most views spend their time on decoding it
