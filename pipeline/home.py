@@ -309,7 +309,7 @@ class Home:
             if file.path in idle and (run is None or run.run_id):
                 continue
             if run is None:
-                self.verdicts[file.path] = Verdict("ignored", "has no training log beside it.", retry=saved)
+                self.verdicts[file.path] = Verdict("ignored", "has no training log beside it.")
             elif (run, file.name, saved) in done:
                 self.verdicts[file.path] = Verdict("covered", "is repeated by a later checkpoint.")
             else:
@@ -335,12 +335,14 @@ class Home:
             self._settle(file, [run])
 
     def _waiting_params(self) -> list[SourceFile]:
-        """Files that were kept for the next launch, once anything has been logged."""
+        """Unchanged files that were kept for the next launch, or came before their checkpoint's state."""
         if not self.job.run_ids or not any(run.changed for run in self.runs):
             return []
         links = [(path, link.held) for run in self.runs for path, link in run.links.items()]
-        released = {path for path, _ in links} - {path for path, held in links if held}
-        return [one.file for one in self.job.idle if one.role == PARAMS and one.file.path in released]
+        held = {path for path, is_held in links if is_held}
+        linked, saved = dict(links), {file.folder for file, _ in self._states if is_checkpoint(file.folder)}
+        unheld = (one.file for one in self.job.idle if one.role == PARAMS and one.file.path not in held)
+        return [file for file in unheld if file.path in linked or file.folder in saved]
 
 
 def _finish(run: Run) -> None:

@@ -151,3 +151,15 @@ def test_results_stand_where_events_go_beyond_the_last_checkpoint(src, lake):
     save_metrics(src / "run", "eval", EVALUATED)
     lake.ingest(src)
     assert figures(lake, "eval_accuracy") == [("run", 7, 0.9)]
+
+
+def test_a_checkpoint_s_arguments_wait_for_its_state_without_being_read_again(src, lake):
+    write_args(src / "run/checkpoint-3", epochs=1)
+    write_checkpoint(src / "run", entries(3))
+    lake.ingest(src)
+    write_args(src / "run/checkpoint-6", epochs=2)
+    lake.ingest(src)
+    assert (lake.ingest(src).files_read, values(lake, "epochs")) == (0, {"run": 1})
+    write_checkpoint(src / "run", entries(6))
+    lake.ingest(src)
+    assert values(lake, "epochs") == {"run": 2}
