@@ -68,8 +68,10 @@ def test_a_query_from_an_argument_a_file_or_standard_input(examples_lake, tmp_pa
 
 
 def test_formats_keep_text_as_text(examples_lake):
-    query = "select '=1+1' as a, '[red]<b>|' || chr(27) as b, "
- "0.1::double + 0.2 as c, null as d, 'nan'::double as e"
+    query = (
+        "select '=1+1' as a, '[red]<b>|' || chr(27) as b, "
+        "0.1::double + 0.2 as c, null as d, 'nan'::double as e"
+    )
 
     def printed(output_format):
         return examples_lake.cli("sql", query, "--format", output_format).stdout
