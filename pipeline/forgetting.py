@@ -15,10 +15,10 @@ from ..warehouse.shards import Shard, combine, rows_of_runs
 from ..warehouse.tables import FORGOTTEN, HISTORIES, RUNS, SHARDED_TABLES, TABLES, TAGS, TRASH
 from ..warehouse.transaction import Transaction
 from .home import FORGOTTEN_REASON
+from .identity.relations import update_relations
+from .identity.run_names import free_name
 from .ledger import Identity, Ledger
 from .naming import UserRules
-from .relations import update_relations
-from .run_names import free_name
 from .sources import is_within
 from .stored_runs import StoredRuns
 

@@ -9,13 +9,13 @@ from itertools import count
 from typing import NamedTuple
 
 from ..warehouse.errors import BadFile
-from .chains import history_chain
 from .crawl import LOOSE, PARAMS, RESULTS, Candidate, recognise, unreadable
-from .cross_format import reconcile_formats
-from .identify_launches import Stream, place_declarations, place_stream
 from .identify_results import closes_another_launch, last_step, without_leftovers
-from .identify_states import History, place_history, trainer_points
-from .identify_tracked import place_tracked
+from .identity.chains import history_chain
+from .identity.cross_format import reconcile_formats
+from .identity.states import History, place_history, trainer_points
+from .identity.streams import Stream, place_declarations, place_stream
+from .identity.tracked import place_tracked
 from .params import read_params
 from .points import CONTINUED
 from .readers import results, trainer_state

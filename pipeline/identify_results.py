@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .identify_states import trainer_points
+from .identity.states import trainer_points
 from .points import Points
 from .readers.trainer_state import FORMAT as STATE
 from .run import Run

@@ -22,13 +22,13 @@ from .batch import Batch, BatchRunner, HomeResult, cost_of, divide
 from .changes import Changes, Reach
 from .crawl import Crawler
 from .home import HomeJob
+from .identity.relations import find_moves, update_relations
+from .identity.run_names import give_names
 from .ledger import Identity, Ledger
 from .naming import UserRules, built_in_digest
 from .readers.registry import all_readers, plug_in_problems
-from .relations import find_moves, update_relations
 from .report import ExportFailed, FileProblem, Finding, IngestReport
 from .request import Paths, Request
-from .run_names import give_names
 from .stored_runs import StoredRuns
 from .workers import run_locally, usable_cores
 

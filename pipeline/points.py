@@ -220,7 +220,7 @@ class Points:
 
 def mix(bits: Hashes) -> Hashes:
     """Scrambles 64-bit words, so that sums of them make good hashes."""
-    mixed = bits >> 32
+    mixed = bits >> np.uint64(32)
     mixed ^= bits
     mixed *= 0x9E37_79B9_7F4A_7C15
     mixed ^= mixed >> 29

@@ -92,7 +92,7 @@ def points_from_matrices(matrices: Iterable[Matrix], records: int, layout_of: La
 
 def _placed(
     series: tuple[Series, ...],
-    axes: dict[str, Floats],
+    axes: dict[Axis, Floats],
     series_index: Ints,
     record_index: Ints,
     value: Floats,

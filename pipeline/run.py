@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .chains import EMPTY_CHAIN
+from .identity.chains import EMPTY_CHAIN
 from .naming import trainer_of
 from .points import Hashes, Points
 from .readers.base import Log

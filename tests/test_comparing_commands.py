@@ -6,7 +6,7 @@ from curve_logs import loaded, rewards, write_run
 from pytest import approx
 from trainer_logs import write_file
 
-from runlake.cli.figures import print_figures, print_in_blocks
+from runlake.cli.comparing.figures import print_figures, print_in_blocks
 
 
 def write_runs(src):

@@ -231,3 +231,13 @@ def test_a_stale_link_does_not_make_a_load_delete_later_snapshots(src, loaded):
     assert "000003" in result.stderr
     (loaded.path / "current").unlink()
     assert loaded.ingest(src).runs_unchanged == 4
+
+
+def test_a_link_one_snapshot_behind_loses_nothing(src, loaded):
+    write_checkpoint(src / "brief", entries(3, seed=3))
+    loaded.ingest(src)
+    shutil.rmtree(src / "brief")
+    (loaded.path / "current").unlink()
+    (loaded.path / "current").symlink_to("snapshots/000001")
+    loaded.ingest(src)
+    assert names(loaded) == ["brief", "long", "short"]

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from trainer_logs import entries, write_args, write_checkpoint, write_file, write_state
 
+from runlake.pipeline.identity.run_names import give_names
 from runlake.pipeline.ledger import Ledger
-from runlake.pipeline.run_names import give_names
 from runlake.warehouse.transaction import Transaction
 
 

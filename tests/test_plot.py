@@ -7,9 +7,9 @@ from plotted_runs import DIP, LONG, MARKUP, MATH, NAN, ODD_KEY, SPIKE, long_loss
 from plotted_runs import plotted_lake as plotted_lake
 from trainer_logs import entries, write_state
 
-from runlake.cli.chart import Chart, Line, Path
-from runlake.cli.chart_terminal import text
-from runlake.cli.plot_lines import PlotRequest, plot
+from runlake.cli.charts.chart import Chart, Line, Path
+from runlake.cli.charts.lines import PlotRequest, plot
+from runlake.cli.charts.terminal import text
 from runlake.warehouse.reading import Reader
 
 PLAIN = PlotRequest("reward", (), None, (), "step", 1, False, None, 10)

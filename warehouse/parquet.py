@@ -92,7 +92,7 @@ class EncodedFile(NamedTuple):
 
 def encode(table: Table | None, data: pa.Table | Iterator[pa.Table]) -> EncodedFile:
     """Parquet for a declared table, or with None for any other. The rows may come a part at a time."""
-    parts = iter([data]) if isinstance(data, pa.Table) else data
+    parts: Iterator[Any] = iter([data]) if isinstance(data, pa.Table) else data
     if (first := next(parts, None)) is None:
         return EncodedFile(b"", 0)
     sink, rows = io.BytesIO(), 0
@@ -106,7 +106,7 @@ def encode(table: Table | None, data: pa.Table | Iterator[pa.Table]) -> EncodedF
 
 def _options(table: Table | None) -> dict[str, Any]:
     options: dict[str, Any] = {"compression": "zstd", "compression_level": 1}
-    if table is METRICS or table is SUPERSEDED:
+    if table and table in (METRICS, SUPERSEDED):
         options |= {
             "use_dictionary": _text_columns(table),
             "column_encoding": dict.fromkeys(("step", "entry", "tokens", "wall_time"), "DELTA_BINARY_PACKED"),

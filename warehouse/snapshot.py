@@ -98,7 +98,7 @@ def find_snapshot(root: Path) -> Snapshot | None:
             try:
                 if target:
                     return Snapshot.at(root / "snapshots" / target)
-                return _newest_whole_after(root, (copied := Snapshot.at(current)).number) or copied
+                return newest_whole_after(root, (copied := Snapshot.at(current)).number) or copied
             except (FileNotFoundError, NotADirectoryError):
                 # Either a load replaced and removed it just now, or it is really not there.
                 if _link_target(current) == target:
@@ -123,7 +123,7 @@ def _link_target(link: Path) -> str | None:
 
 def _newest_whole(root: Path, lost: str | None) -> Snapshot | None:
     if lost is None:
-        if snapshot := _newest_whole_after(root, 0):
+        if snapshot := newest_whole_after(root, 0):
             return snapshot
         if not snapshot_folders(root) or not is_warehouse(root):
             return None
@@ -134,7 +134,7 @@ def _newest_whole(root: Path, lost: str | None) -> Snapshot | None:
     )
 
 
-def _newest_whole_after(root: Path, number: int) -> Snapshot | None:
+def newest_whole_after(root: Path, number: int) -> Snapshot | None:
     """A `current` that a copy made a directory stays behind when a later copy brings newer snapshots."""
     later = [folder for folder in snapshot_folders(root) if int(folder.name) > number]
     for folder in reversed(later):

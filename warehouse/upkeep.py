@@ -21,6 +21,7 @@ from .snapshot import (
     Snapshot,
     find_snapshot,
     is_warehouse,
+    newest_whole_after,
     snapshot_folders,
     snapshot_name,
 )
@@ -101,6 +102,8 @@ def repair(root: Path) -> Snapshot | None:
             f"{snapshot_name(newest)}, so nothing was changed. Remove {current} to go on from the newest, "
             "or remove the later snapshots to go back."
         )
+    # The one beyond may have been committed too, before a copy kept the old link. It is whole either way.
+    snapshot = newest_whole_after(root, snapshot.number) or snapshot
     name = snapshot_name(snapshot.number)
     home = root / "snapshots" / name
     if snapshot.path == current and not ((home / MANIFEST).exists() and Snapshot.at(home).is_whole()):
@@ -114,7 +117,7 @@ def repair(root: Path) -> Snapshot | None:
     (root / "current.partial").unlink(missing_ok=True)
     for folder in snapshot_folders(root):
         if int(folder.name) > snapshot.number:
-            durable.remove_tree(folder)  # finished but never committed
+            durable.remove_tree(folder)  # lacks files
     return Snapshot.at(home)
 
 

@@ -2,8 +2,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..comparison import Comparison, compare_groups, compare_runs
-from ..figures import print_in_blocks
+from ..comparing.comparison import Comparison, compare_groups, compare_runs
+from ..comparing.figures import print_in_blocks
 from ..options import Target, format_option, target_options
 from ..rows import print_rows
 from ..selection import figure_option, group_by_option, resolve_metric, select_runs, where_option

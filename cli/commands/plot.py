@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from ...warehouse.errors import RunlakeError
-from ..chart import AXIS_LABELS, PALETTE
+from ..charts.chart import AXIS_LABELS, PALETTE
 from ..options import Target, target_options
 from ..selection import group_by_option, where_option
 from ..terminal import note, warn
@@ -57,7 +57,7 @@ def command(
     id; the default is all runs. --ci and --group-by imply --bands.
     """
     from ...warehouse.output_file import write_output
-    from ..plot_lines import PlotRequest, plot
+    from ..charts.lines import PlotRequest, plot
 
     kind = Path(output or "").suffix.lower().removeprefix(".")
     if output is not None and kind not in ("png", "svg"):
@@ -67,12 +67,12 @@ def command(
     request = PlotRequest(metric, runs, where, group_by, axis, smoothing, log, spread, limit)
     chart, notes, warnings = target.read(lambda session: plot(session, request))
     if output:
-        from ..chart_image import image
+        from ..charts.image import image
 
         write_output(output, image(chart, kind), target.root)
         notes.append(f"Wrote {output}.")
     else:
-        from ..chart_terminal import text
+        from ..charts.terminal import text
 
         try:
             click.echo(text(chart, colored=sys.stdout.isatty()))

@@ -34,7 +34,7 @@ def command(
     start of an id; the default is all runs.
     """
     from ...warehouse.output_file import write_output
-    from ..report_page import ReportRequest, build_report
+    from ..report.page import ReportRequest, build_report
 
     # Or `-o trainer_state.json` would replace a log.
     if not output.lower().endswith((".html", ".htm")):

@@ -3,8 +3,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ...warehouse.run_filter import among
-from ..added_columns import added_columns
-from ..figures import print_figures
+from ..comparing.added_columns import added_columns
+from ..comparing.figures import print_figures
 from ..options import Target, format_option, target_options
 from ..selection import Metric, comparison_warnings, param_option, select_runs, where_option
 from ..terminal import counted, note, warn

@@ -5,7 +5,7 @@ import click
 
 from ...warehouse.definitions import quote_text
 from ...warehouse.errors import RunlakeError
-from ..figures import print_figures, rounded
+from ..comparing.figures import print_figures, rounded
 from ..options import Target, format_option, target_options
 from ..rows import print_rows, shown
 from ..selection import listed, select_runs

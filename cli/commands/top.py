@@ -8,9 +8,9 @@ import click
 from ...warehouse.definitions import quote_text
 from ...warehouse.errors import RunlakeError
 from ...warehouse.run_filter import among, id_list
-from ..added_columns import added_columns
-from ..caveats import broken_curves
-from ..figures import clipped, print_figures
+from ..comparing.added_columns import added_columns
+from ..comparing.caveats import broken_curves
+from ..comparing.figures import clipped, print_figures
 from ..options import Target, format_option, target_options
 from ..selection import (
     Metric,

@@ -22,9 +22,7 @@ def command(target: Target, output_format: str) -> None:
     if damage or output_format != "table":
         print_rows(Damage._fields, damage, output_format)
     else:
-        say(
-            f"Snapshot {snapshot.number} of {target.root} is whole: {len(snapshot.files)} files checked."
-        )
+        say(f"Snapshot {snapshot.number} of {target.root} is whole: {len(snapshot.files)} files checked.")
     if damage:
         raise click.ClickException(
             f"Found {counted(len(damage), 'problem')}. Restore a backup; or, where the sources still exist, "

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from .rows import TABLE_ROWS, print_rows, shown
-from .terminal import note, say
+from ..rows import TABLE_ROWS, print_rows, shown
+from ..terminal import note, say
 
 _NARROWEST_NAME = 28
 _MOST_BLOCKS = 4

@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..warehouse.health import checks_session
-from ..warehouse.run_filter import among, id_list
-from ..warehouse.session import Session
-from .selection import listed
-from .terminal import counted
+from ...warehouse.health import checks_session
+from ...warehouse.run_filter import among, id_list
+from ...warehouse.session import Session
+from ..selection import listed
+from ..terminal import counted
 
 _MOST_PARAMS = 20
 _USUAL_SUSPECTS = (

@@ -7,8 +7,8 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+from ..terminal import printable, warn
 from .chart import PALETTE, Chart, color
-from .terminal import printable, warn
 
 _DASHES = ("-", "--", ":", "-.")
 # A line of so few points also gets a dot on each.

@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from ..warehouse.run_filter import among
-from ..warehouse.session import Session
-from .chart import AXIS_LABELS
+from ...warehouse.run_filter import among
+from ...warehouse.session import Session
+from ..charts.chart import AXIS_LABELS
 
 # What people look at first, in that order. Reward components come after the first few.
 _HEADLINES = (

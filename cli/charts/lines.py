@@ -4,11 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from typing import Any, Literal, NamedTuple
 
-from ..warehouse.errors import RunlakeError
-from ..warehouse.run_filter import among, id_list
-from ..warehouse.session import Session
-from .chart import AXIS_LABELS, Band, Chart, Line, Path
-from .selection import (
+from ...warehouse.errors import RunlakeError
+from ...warehouse.run_filter import among, id_list
+from ...warehouse.session import Session
+from ..selection import (
     Metric,
     comparison_warnings,
     groups_query,
@@ -16,7 +15,8 @@ from .selection import (
     resolve_metric,
     select_runs,
 )
-from .terminal import counted
+from ..terminal import counted
+from .chart import AXIS_LABELS, Band, Chart, Line, Path
 
 # More than a picture has room for, so thinning does not show.
 _BUCKETS = 1000

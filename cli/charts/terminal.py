@@ -8,8 +8,8 @@ from typing import NamedTuple
 import click
 import plotext
 
+from ..terminal import printable
 from .chart import Chart, Path
-from .terminal import printable
 
 # The nearest to the report's palette among the 256 colours, and legible on light and dark.
 _COLORS = (33, 208, 71, 167, 139, 73, 178, 137, 211, 244)

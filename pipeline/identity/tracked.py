@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from .identify_launches import Stream
-from .points import CONTINUED, REPEATED_STEP, Hashes, Points, mix
-from .readers.tracker_facts import CountedLog
-from .run import Facts, Link, Run
-from .run_params import as_params, set_params, source_name
+from ..points import CONTINUED, REPEATED_STEP, Hashes, Points, mix
+from ..readers.tracker_facts import CountedLog
+from ..run import Facts, Link, Run
+from ..run_params import as_params, set_params, source_name
+from .streams import Stream
 
 
 def place_tracked(runs: list[Run], stream: Stream, home: str, by_id: dict[str | None, Run]) -> Run:

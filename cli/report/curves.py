@@ -8,9 +8,9 @@ from typing import Any
 
 import polars as pl
 
-from ..warehouse.run_filter import among, id_list
-from ..warehouse.session import Session
-from .report_plan import Detail, Key
+from ...warehouse.run_filter import among, id_list
+from ...warehouse.session import Session
+from .plan import Detail, Key
 
 _MOST_MARKS = 50
 _FIGURE_DIGITS = 6

@@ -13,16 +13,16 @@ import polars as pl
 from jinja2.utils import htmlsafe_json_dumps
 from plotly.offline import get_plotlyjs
 
-from ..warehouse.errors import RunlakeError
-from ..warehouse.run_filter import among
-from ..warehouse.session import Session
-from ..warehouse.version import VERSION
-from .chart import AXIS_LABELS, PALETTE
-from .report_curves import CurveReader, packed
-from .report_overview import health, run_table
-from .report_plan import Key, kept_points, keys_by_importance, plan_bands, plan_curves
-from .selection import comparison_warnings, groups_query, listed, resolve_metric, select_runs
-from .terminal import counted
+from ...warehouse.errors import RunlakeError
+from ...warehouse.run_filter import among
+from ...warehouse.session import Session
+from ...warehouse.version import VERSION
+from ..charts.chart import AXIS_LABELS, PALETTE
+from ..selection import comparison_warnings, groups_query, listed, resolve_metric, select_runs
+from ..terminal import counted
+from .curves import CurveReader, packed
+from .overview import health, run_table
+from .plan import Key, kept_points, keys_by_importance, plan_bands, plan_curves
 
 MOST_BYTES = 15_000_000
 MOST_RUNS = 2000
@@ -31,7 +31,7 @@ _SPARE_BYTES = 100_000
 _MOST_KEYS_NAMED = 300
 _BAND_SHARE = 0.3
 _KNOTS_IN_ALL = 60_000
-_ASSETS = Path(__file__).parent / "assets"
+_ASSETS = Path(__file__).parent.parent / "assets"
 _SCRIPTS = ("report_data.js", "report_tables.js", "report_charts.js", "report.js")
 
 

@@ -1,0 +1,1 @@
+"""What the commands that rank and compare runs share."""

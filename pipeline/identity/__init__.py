@@ -1,0 +1,1 @@
+"""Which run each history belongs to, and how runs relate."""
