@@ -31,7 +31,7 @@ _CONNECT_SECONDS = 30
 
 def require_dask() -> None:
     if not find_spec("prefect_dask"):
-        raise RunlakeError("--dask needs the dask extra. Install it with: pip install 'runlake[dask]'")
+        raise RunlakeError("--dask needs a package that is not installed: pip install prefect-dask")
 
 
 @contextmanager

@@ -179,4 +179,4 @@ def test_a_wrong_address_is_a_clear_error(api, src, lake, monkeypatch, address):
 def test_a_missing_extra_is_named(src, lake, monkeypatch, command):
     monkeypatch.setitem(sys.modules, "prefect_dask", None)
     result = lake.cli(*command, src, "--dask", f"127.0.0.1:{free_port()}")
-    assert result.exit_code == 1 and "pip install 'runlake[dask]'" in result.stderr
+    assert result.exit_code == 1 and "pip install prefect-dask" in result.stderr

@@ -276,13 +276,12 @@ def test_a_wrong_url_is_explained(lake, url, message):
 
 
 @pytest.mark.parametrize(
-    ("protocol", "package", "extra"),
-    [("s3", "s3fs", "s3"), ("gs", "gcsfs", "gcs"), ("hf", "huggingface_hub", "hf")],
+    ("protocol", "package"), [("s3", "s3fs"), ("gs", "gcsfs"), ("hf", "huggingface_hub")]
 )
-def test_a_missing_package_names_its_extra(lake, monkeypatch, protocol, package, extra):
+def test_a_missing_package_is_named(lake, monkeypatch, protocol, package):
     monkeypatch.setitem(sys.modules, package, None)
     monkeypatch.delitem(importlib.import_module("fsspec.registry")._registry, protocol, raising=False)
-    with pytest.raises(RunlakeError, match=rf"pip install 'runlake\[{extra}\]'"):
+    with pytest.raises(RunlakeError, match=f"pip install {package.replace('_', '-')}$"):
         lake.ingest(f"{protocol}://place/runs")
 
 

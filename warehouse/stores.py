@@ -17,7 +17,7 @@ class StoreError(RunlakeError):
 
 
 class _Kind(NamedTuple):
-    extra: str
+    package: str
     login: str
     # What a URL's query may set.
     options: tuple[str, ...]
@@ -25,12 +25,12 @@ class _Kind(NamedTuple):
 
 _KINDS = {
     "s3": _Kind(
-        "s3",
+        "s3fs",
         "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE",
         ("endpoint_url", "region", "profile", "anon", "requester_pays", "key", "secret", "token"),
     ),
-    "gs": _Kind("gcs", "GOOGLE_APPLICATION_CREDENTIALS", ("endpoint_url", "project", "token")),
-    "hf": _Kind("hf", "HF_TOKEN", ("token",)),
+    "gs": _Kind("gcsfs", "GOOGLE_APPLICATION_CREDENTIALS", ("endpoint_url", "project", "token")),
+    "hf": _Kind("huggingface-hub", "HF_TOKEN", ("token",)),
 }
 _ALIASES = {"s3a": "s3", "gcs": "gs"}
 _SECRET_OPTIONS = ("key", "secret", "token", "username", "password")
@@ -105,7 +105,7 @@ class Store:
         try:
             system = fsspec.get_filesystem_class(self.protocol)
         except ImportError as error:
-            fix = f"pip install 'runlake[{self._kind.extra}]'" if self._kind else str(error)
+            fix = f"pip install {self._kind.package}" if self._kind else str(error)
             raise StoreError(f"{self.url} needs a package that is not installed: {fix}") from None
         except ValueError:
             raise StoreError(
