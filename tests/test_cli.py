@@ -3,12 +3,13 @@
 import csv
 import io
 import json
+import resource
 import subprocess
 import sys
 
 import polars as pl
 import pytest
-from lakes import cli
+from lakes import RUNLAKE, cli
 from trainer_logs import entries, write_state
 
 from runlake.warehouse.version import VERSION
@@ -103,6 +104,32 @@ def test_a_result_written_to_a_file(examples_lake, name, read, text):
     assert examples_lake.cli("sql", "select '@a' as text, -1.5::double as number", "-o", name).exit_code == 0
     assert examples_lake.cli("sql", "select error('no')", "-o", name).exit_code == 1
     assert read(name).rows() == [(text, -1.5)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "start"),
+    [
+        (["sql", "from metrics", "-o", "out/o.csv"], "Cannot write out/o.csv"),
+        (["sql", "from metrics", "-o", "out/o.parquet"], "Cannot write out/o.parquet"),
+        (["export", "out"], "Cannot export to"),
+    ],
+)
+def test_a_full_disk_is_named_and_leaves_the_earlier_file(examples_lake, tmp_path, arguments, start):
+    def no_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/o.csv").write_text("earlier")
+    command = [*RUNLAKE, *arguments, "-w", examples_lake.path]
+    result = subprocess.run(command, preexec_fn=no_room, capture_output=True, text=True)
+    assert result.returncode == 1 and result.stderr.startswith(f"Error: {start}")
+    assert ": File too large. Check the folder, its permissions and its free space." in result.stderr
+    assert {path.name: path.read_text() for path in (tmp_path / "out").iterdir()} == {"o.csv": "earlier"}
+
+
+def test_a_failed_read_is_not_blamed_on_the_output_file(examples_lake):
+    result = examples_lake.cli("sql", "from 'missing.parquet'", "-o", "o.csv")
+    assert "missing.parquet" in result.stderr and "Cannot write" not in result.stderr
 
 
 @pytest.mark.parametrize(

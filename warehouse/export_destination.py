@@ -27,7 +27,7 @@ class Folder:
             yield
         except OSError as error:
             raise RunlakeError(
-                f"Cannot export to {self.path}: {error}. "
+                f"Cannot export to {self.path}: {error.strerror or error}. "
                 "Check the folder, its permissions and its free space."
             ) from error
 

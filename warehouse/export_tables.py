@@ -11,6 +11,7 @@ from .csv_text import with_text_cells
 from .definitions import quote_name, quote_text
 from .dictionary import Relation, describe_column, described
 from .export_wide import warn_of_unknown_pins, wide_table
+from .result_file import writing_to
 from .run_filter import id_list, runs_meeting
 from .session import Session
 
@@ -118,5 +119,6 @@ def _write_file(result: duckdb.DuckDBPyRelation, path: Path) -> tuple[list[tuple
         )
         options = "format parquet, compression zstd"
     copy = f"copy exported to {quote_text(str(path))} ({options})"
-    count = cast(duckdb.DuckDBPyRelation, result.query("exported", copy))
-    return columns, count.fetchall()[0][0]
+    with writing_to(path):
+        count = cast(duckdb.DuckDBPyRelation, result.query("exported", copy))
+        return columns, count.fetchall()[0][0]

@@ -23,7 +23,7 @@ def replacing(output: str, warehouse: Path) -> Iterator[Path]:
             draft.replace(path)
     except OSError as error:
         raise RunlakeError(
-            f"Cannot write {output}: {error.strerror}. Check the folder and its permissions."
+            f"Cannot write {output}: {error.strerror}. Check the folder, its permissions and its free space."
         ) from error
 
 
