@@ -10,7 +10,7 @@ import click
 from ..warehouse.errors import RunlakeError
 from ..warehouse.version import VERSION
 from . import commands
-from .terminal import printable, warn
+from .terminal import color_is_off, printable, warn
 
 
 class _Commands(click.Group):
@@ -48,6 +48,8 @@ def main() -> None:
 
     Start with `runlake ingest PATH`, then try `runlake runs`.
     """
+    if color_is_off():
+        click.get_current_context().color = False
     logger = logging.getLogger("runlake")
     logger.addHandler(_WARNINGS)
     logger.propagate = False

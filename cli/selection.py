@@ -112,6 +112,12 @@ def resolve_metric(
             if in_split:
                 keys = listed([curve.key for curve in in_split])
                 raise RunlakeError(f"{wanted} is logged for several datasets. Give one of: {keys}.")
+    if not closing_figures:
+        closing = resolve_metric(session, wanted, run_ids, closing_figures=True)
+        raise RunlakeError(
+            f"These runs have only a closing figure for {wanted}, not a curve. "
+            f"`runlake top {closing.key}` ranks by it."
+        )
     near = nearest(wanted, {c.key if "/" in wanted else c.metric for c, _ in proper or curves})
     hint = f"Did you mean {', '.join(near)}? " if near else ""
     raise RunlakeError(

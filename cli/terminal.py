@@ -1,5 +1,6 @@
 """Messages for people. Results go to stdout and everything else to stderr."""
 
+import os
 import re
 
 import click
@@ -10,6 +11,11 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udff
 
 def printable(text: str, keep: str = "") -> str:
     return _CONTROL.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
+
+
+def color_is_off() -> bool:
+    """Whether the user wants no colour even in a terminal."""
+    return bool(os.environ.get("NO_COLOR")) or os.environ.get("TERM") == "dumb"
 
 
 def say(message: str) -> None:

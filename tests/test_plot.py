@@ -1,11 +1,16 @@
+import os
+import pty
 import re
+import subprocess
+from contextlib import suppress
 from xml.etree import ElementTree
 
 import pytest
+from lakes import RUNLAKE
 from PIL import Image
 from plotted_runs import DIP, LONG, MARKUP, MATH, NAN, ODD_KEY, SPIKE, long_loss
 from plotted_runs import plotted_lake as plotted_lake
-from trainer_logs import entries, write_state
+from trainer_logs import entries, write_file, write_state
 
 from runlake.cli.charts.chart import Chart, Line, Path
 from runlake.cli.charts.lines import PlotRequest, plot
@@ -169,3 +174,40 @@ def test_curves_that_are_hard_to_scale(lake, src, tmp_path):
     assert "beyond ±1e+100" in lake.cli("plot", "blown").stderr
     assert "never above zero" in lake.cli("plot", "flat", "--log").stderr
     assert "no finite value" in lake.cli("plot", "all_nan").stderr
+
+
+@pytest.mark.parametrize(
+    ("variables", "colored"), [({}, True), ({"NO_COLOR": "1"}, False), ({"TERM": "dumb"}, False)]
+)
+def test_a_terminal_without_colour_gets_symbols(plotted_lake, variables, colored):
+    screen, terminal = pty.openpty()
+    command = [*RUNLAKE, "plot", "reward", "slow-1", "other-reward", "-w", plotted_lake.path]
+    environment = {**os.environ, "NO_COLOR": "", "TERM": "xterm", **variables}
+    shown = b""
+    with subprocess.Popen(command, stdout=terminal, stderr=terminal, env=environment):
+        os.close(terminal)
+        with suppress(OSError):  # how Linux ends a terminal's output
+            while chunk := os.read(screen, 65536):
+                shown += chunk
+    os.close(screen)
+    assert b"Warning" in shown and (b"\x1b" in shown) == colored
+    assert (b"** slow-1\r\noo other-reward" in shown) != colored
+
+
+def test_many_lines_have_a_symbol_each_without_colour():
+    lines = [Line(f"run{n}", Path([1.0, 2.0], [0.0, float(n)])) for n in range(30)]
+    legend = text(Chart("loss", "step", lines, log=False), colored=False).splitlines()[-30:]
+    assert len({re.sub(r"\x1b\[[\d;]*m", "", entry).split()[0] for entry in legend}) == 30
+
+
+@pytest.mark.parametrize(
+    "arguments", [["plot", "accuracy"], ["plot", "eval/accuracy"], ["top", "accuracy", "--at-step", 2]]
+)
+def test_a_closing_figure_is_told_from_a_metric_that_is_not_logged(lake, src, arguments):
+    write_state(src / "run", entries(3))
+    write_file(src / "run" / "all_results.json", '{"eval_accuracy": 0.75}')
+    lake.ingest(src)
+    result = lake.cli(*arguments)
+    assert result.exit_code == 1 and "only a closing figure" in result.stderr
+    assert "`runlake top eval/accuracy`" in result.stderr
+    assert "0.75" in lake.cli("top", "eval/accuracy").stdout

@@ -2,6 +2,7 @@
 
 import math
 import shutil
+import string
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from .chart import Chart, Path
 
 # The nearest to the report's palette among the 256 colours, and legible on light and dark.
 _COLORS = (33, 208, 71, 167, 139, 73, 178, 137, 211, 244)
-_SYMBOLS = "*o+#@%=&~^"
+_SYMBOLS = "*o+#@%=&~^" + string.ascii_uppercase + string.ascii_lowercase.replace("o", "")
 _MOST_TICKS = 7
 
 
@@ -51,7 +52,7 @@ class _Scale(NamedTuple):
 
 
 def text(chart: Chart, colored: bool) -> str:
-    """Without colour, as in a pipe or a CI log, each line has a symbol of its own."""
+    """Without colour, as in a pipe or under NO_COLOR, each line has a symbol of its own."""
     size = shutil.get_terminal_size((100, 30))
     plotext.terminal.limit(False, False)
     figure = plotext.figure

@@ -7,7 +7,7 @@ from ...warehouse.errors import RunlakeError
 from ..charts.chart import AXIS_LABELS, PALETTE
 from ..options import Target, target_options
 from ..selection import group_by_option, where_option
-from ..terminal import note, warn
+from ..terminal import color_is_off, note, warn
 
 
 @click.command("plot")
@@ -75,7 +75,7 @@ def command(
         from ..charts.terminal import text
 
         try:
-            click.echo(text(chart, colored=sys.stdout.isatty()))
+            click.echo(text(chart, colored=sys.stdout.isatty() and not color_is_off()))
         except UnicodeEncodeError as error:
             raise RunlakeError(
                 f"A plot cannot be drawn in {sys.stdout.encoding}. Use a UTF-8 locale, or -o FILE."
