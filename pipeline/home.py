@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from ..warehouse.errors import BadFile
 from .crawl import LOOSE, PARAMS, RESULTS, Candidate, recognise, unreadable
-from .identify_results import closes_another_launch, last_step, without_leftovers
 from .identity.chains import history_chain
+from .identity.closing_figures import closes_another_launch, last_step, without_leftovers
 from .identity.cross_format import reconcile_formats
 from .identity.states import History, place_history, trainer_points
 from .identity.streams import Stream, place_declarations, place_stream

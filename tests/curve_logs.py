@@ -22,9 +22,9 @@ def history(name, train, evals=None, every=1):
 
 
 def write_run(src, name, train, evals=None, every=1, args=None, **state):
-    write_state(src / name, history(name, train, evals, every), **state)
     if args is not None:
         write_args(src / name, **args)
+    write_state(src / name, history(name, train, evals, every), **state)
 
 
 def rewards(values, function="f"):

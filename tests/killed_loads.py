@@ -11,11 +11,11 @@ from itertools import count
 from pathlib import Path
 
 # Imported once, before the forks. None of them has done any work yet, so forking is safe.
-import duckdb  # noqa: F401
+import pandas  # noqa: F401
 
 import runlake.pipeline.normalize  # noqa: F401
 from runlake.pipeline import ingest
-from runlake.warehouse import new_findings
+from runlake.warehouse import new_findings, transaction
 
 STEPS = ("fsync", "link", "rename", "replace", "symlink")
 
@@ -36,7 +36,9 @@ def die_at(fatal_step):
 
 
 def main(source, warehouse, copies):
-    new_findings.new_findings = lambda *arguments: []  # they are worked out after the commit
+    # Neither is part of the commit, and they would take most of the time.
+    new_findings.new_findings = lambda *_: []
+    transaction.refresh_catalog = lambda *_: None
     for fatal_step in count():
         copy = shutil.copytree(warehouse, Path(copies) / f"{fatal_step:03}", symlinks=True)
         if not (child := os.fork()):

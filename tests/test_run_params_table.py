@@ -126,3 +126,8 @@ def test_it_is_built_again_only_when_runs_params_or_tags_change(src, lake):
     assert lake.column("select lr from run_params") == [3]
     lake.cli("forget", "-y", "aa")
     assert pq.read_table(lake.path / "current" / "run_params").num_rows == 0
+
+
+def test_the_effective_batch_size_is_a_number_where_no_run_has_one(src, lake):
+    load(src, lake, a={"lr": 1})
+    assert lake.rows("from run_params where effective_batch_size > 8") == []

@@ -107,7 +107,8 @@ def _pivot(transaction: "Transaction") -> pa.Table:
     columns = {"run_id": _text_array(run_ids)}
     for name, column in sorted(names.items(), key=lambda pair: pair[1].lower()):
         typed, *as_text = _typed(_overlaid(name, layers, len(run_ids)), texts)
-        columns[column] = typed
+        unknown_sizes = name == _BATCH_SIZE and typed.null_count == len(typed)
+        columns[column] = pa.nulls(len(typed), pa.int64()) if unknown_sizes else typed
         columns.update({_free_name(f"{column}_text", taken): array for array in as_text})
     return pa.Table.from_arrays(list(columns.values()), names=list(columns))
 

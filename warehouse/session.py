@@ -60,7 +60,10 @@ class Session:
         self._user_views = UserViews({}, {})
         self._skipped: dict[str, str] = {}
         # DuckDB would otherwise spill into the working directory, which may be a source.
-        spill = os.path.join(tempfile.gettempdir(), f"runlake-{uuid.uuid4().hex}")
+        try:
+            spill = os.path.join(tempfile.gettempdir(), f"runlake-{uuid.uuid4().hex}")
+        except FileNotFoundError:
+            spill = ""  # with no temporary folder to write to, queries must fit in memory
         self._connection = duckdb.connect(config={"temp_directory": spill})
         self._connection.execute("set global timezone = 'UTC'; set global parquet_metadata_cache = true")
 

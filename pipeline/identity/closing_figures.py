@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .identity.states import trainer_points
-from .points import Points
-from .readers.trainer_state import FORMAT as STATE
-from .run import Run
+from ..points import Points
+from ..readers.trainer_state import FORMAT as STATE
+from ..run import Run
+from .states import trainer_points
 
 # A key as logged, and the bits of its value.
 _Figure = tuple[str, int]
