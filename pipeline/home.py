@@ -16,6 +16,7 @@ from .identity.cross_format import reconcile_formats
 from .identity.states import History, place_history, trainer_points
 from .identity.streams import Stream, place_declarations, place_stream
 from .identity.tracked import place_tracked
+from .identity.unchanged import as_it_is, is_as_before
 from .params import read_params
 from .points import CONTINUED
 from .readers import results, trainer_state
@@ -73,6 +74,7 @@ class Home:
         self._empty_states: list[tuple[SourceFile, Log]] = []
 
     def update(self) -> None:
+        before = {run: as_it_is(run) for run in self.runs if not run.changed}
         for candidate in self.job.changed:
             self._sort(candidate)
         self._place_histories()
@@ -93,6 +95,8 @@ class Home:
         for run in self.runs:
             if run.changed and not run.forgotten:
                 _finish(run)
+                if run in before and is_as_before(run, before[run]):
+                    run.facts, run.changed = before[run].facts, False
             if not run.run_id:
                 run.run_id, run.birthplace = _new_id(run, taken), self.job.home
 

@@ -146,9 +146,10 @@ def _with_elapsed(run: NamedPoints) -> Records:
     records = run.points.records
     if run.began is None:
         return records
-    return records._replace(
-        elapsed=np.where(np.isnan(records.elapsed), records.wall_time - run.began, records.elapsed)
-    )
+    # From the times as they are stored, so that it comes out the same when the run is next written.
+    with np.errstate(over="ignore"):
+        since = (np.rint(records.wall_time * 1e6) - np.rint(run.began * 1e6)) / 1e6
+    return records._replace(elapsed=np.where(np.isnan(records.elapsed), since, records.elapsed))
 
 
 def _stretches(series: Codes) -> tuple[Ints, Ints]:

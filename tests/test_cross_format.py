@@ -211,6 +211,42 @@ def test_three_formats_each_add_their_later_steps(src, lake):
     assert lake.value("select count(*) from superseded") == 0
 
 
+def test_reading_a_lesser_log_again_updates_no_run(src, lake):
+    lines = [{"current_steps": e["step"], "loss": round(e["loss"], 4)} for e in entries(3)]
+    lines[-1]["throughput"] = 7
+    lines.append({"current_steps": 3, "throughput": 8})
+    write_file(src / "lines" / "trainer_log.jsonl", "".join(json.dumps(line) + "\n" for line in lines))
+    write_state(src / "lines", entries(3))
+    write_trainer_events(src / "events", entries(5), START + 0.1234567)
+    write_state(src / "events", entries(5))
+    lake.ingest(src)
+    before = lake.rows("from runs order by name")
+    for path in src.rglob("*"):
+        path.touch()
+    report = lake.ingest(src)
+    assert (report.files_read, report.runs_updated, report.runs_unchanged) == (4, 0, 2)
+    assert lake.rows("from runs order by name") == before
+
+
+def test_a_lesser_log_that_adds_only_times_updates_its_run(src, lake):
+    write_state(src, entries(4))
+    write_trainer_events(src, entries(2))
+    lake.ingest(src)
+    write_trainer_events(src, entries(4))
+    assert lake.ingest(src).runs_updated == 1
+    assert losses(lake) == [(step, "trainer_state", True) for step in (1, 2, 3, 4)]
+
+
+def test_elapsed_times_stay_the_same_when_a_run_grows(src, lake):
+    earlier = "select elapsed_seconds from metrics where step <= 9 order by metric, step"
+    write_trainer_events(src, entries(9), START + 0.1234567)
+    lake.ingest(src)
+    before = lake.column(earlier)
+    write_trainer_events(src, entries(12), START + 0.1234567)
+    assert lake.ingest(src).runs_updated == 1
+    assert lake.column(earlier) == before
+
+
 def test_the_examples_gain_times_and_nothing_else(examples_lake):
     assert examples_lake.rows(
         "select distinct source_format, wall_time is null from metrics where source_format != 'results'"
