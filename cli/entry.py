@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import os
 import pkgutil
 from typing import Any
 
@@ -48,6 +49,8 @@ def main() -> None:
 
     Start with `runlake ingest PATH`, then try `runlake runs`.
     """
+    # numpy starts a spinning thread for each core when it is imported, for algebra that runlake never does.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if color_is_off():
         click.get_current_context().color = False
     logger = logging.getLogger("runlake")
