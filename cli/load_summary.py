@@ -28,6 +28,7 @@ def progress_bar() -> "Iterator[Progress | None]":
     with Progress(
         *columns, console=Console(stderr=True), transient=True, redirect_stdout=False, auto_refresh=False
     ) as bar:
+        bar.console.show_cursor()  # or a load that is killed would leave the terminal without one
         task = bar.add_task("Starting", total=None)
 
         def show(stage: str, done: int, total: int | None) -> None:

@@ -3,9 +3,12 @@
 import csv
 import io
 import json
+import os
+import pty
 import resource
 import subprocess
 import sys
+from contextlib import suppress
 
 import polars as pl
 import pytest
@@ -53,6 +56,19 @@ def test_ingest_sums_up_in_words_or_json(src, lake):
     assert "1 new, 0 updated, 0 unchanged. Files: 1 read, 0 rejected" in lake.cli("ingest", src).stdout
     report = json.loads(lake.cli("ingest", src, "--json").stdout)
     assert (report["runs_unchanged"], report["snapshot"], report["rejected"]) == (1, None, [])
+
+
+def test_the_progress_bar_leaves_the_cursor_visible_for_a_load_that_is_killed(src, lake):
+    write_state(src, entries(3))
+    screen, terminal = pty.openpty()
+    command, shown = [*RUNLAKE, "ingest", src, "-w", lake.path], b""
+    with subprocess.Popen(command, stdout=terminal, stderr=terminal, env={**os.environ, "TERM": "xterm"}):
+        os.close(terminal)
+        with suppress(OSError):  # how Linux ends a terminal's output
+            while chunk := os.read(screen, 65536):
+                shown += chunk
+    os.close(screen)
+    assert shown.rfind(b"\x1b[?25l") < shown.index(b"\x1b[?25h") < shown.index(b"Reading logs")
 
 
 def test_a_query_from_an_argument_a_file_or_standard_input(examples_lake, tmp_path):
@@ -133,7 +149,12 @@ def test_a_failed_read_is_not_blamed_on_the_output_file(examples_lake):
 
 
 @pytest.mark.parametrize(
-    ("query", "hint"), [("from metrcs", "metrics"), ("select stauts from runs", "status")]
+    ("query", "hint"),
+    [
+        ("from metrcs", "metrics"),
+        ("select stauts from runs", "status"),
+        ('from runs where name = "baseline"', "single quotes"),
+    ],
 )
 def test_a_mistyped_name_gets_a_suggestion(examples_lake, query, hint):
     result = examples_lake.cli("sql", query)

@@ -91,7 +91,7 @@ class Session:
         except duckdb.InterruptException:
             raise KeyboardInterrupt from None
         except duckdb.Error as error:
-            raise QueryError(self._explain(error)) from error
+            raise QueryError(self._explain(error, sql)) from error
 
     def names(self) -> set[str]:
         return {*self.table_names, *self.definitions}
@@ -147,7 +147,7 @@ class Session:
             f"create view {quote_name(table)} as from read_parquet([{listed}], hive_partitioning = false)"
         )
 
-    def _explain(self, error: duckdb.Error) -> str:
+    def _explain(self, error: duckdb.Error, query: str = "") -> str:
         message = re.sub(r"LINE (\d+):", lambda line: f"LINE {max(int(line[1]) - 1, 1)}:", str(error))
         if missing := re.search(r"Table (?:Function )?with name \"?(\w+)\"? does not exist", message):
             if problem := self._skipped.get(missing[1].lower()):
@@ -156,6 +156,9 @@ class Session:
             near = difflib.get_close_matches(missing[1].lower(), known, n=1, cutoff=0.5)
             hint = f"Did you mean {near[0]}? " if near else ""
             return f"There is no table, view or macro named {missing[1]}. {hint}`runlake schema` lists them."
+        column = re.search(r'Referenced column (".+?") (?:was )?not found', message)
+        if column and re.search(rf"(=|<>|like|\bin\s*\()\s*{re.escape(column[1])}", query, re.I):
+            return f"{message}\nDouble quotes name a column. Text goes in single quotes."
         if re.search(r"\b(COPY|DML|data-modifying)\b", message.partition("\n")[0], re.I):
             return f"{message}\n{READ_ONLY_ADVICE}"
         if str(self.snapshot.path) in message and any(table in message for table in TABLES):
