@@ -113,7 +113,7 @@ def queries(scratch: Path, rounds: int) -> None:
     scan = statistics.median(seconds["scan"])
     for name, times in seconds.items():
         median = statistics.median(times)
-        ratio = f"{scan / median:.1f} times faster" if median < scan else f"{median / scan:.1f} scans"
+        ratio = f"{scan / median:.1f} times faster" if 2 * median < scan else f"{median / scan:.1f} scans"
         row(name, f"{median * 1000:,.0f} ms", ratio)
     row("`runlake doctor`, whole process", measure([RUNLAKE, "doctor", "-w", lake, "--format", "csv"]), "")
 
