@@ -12,7 +12,18 @@ from numpy.typing import NDArray
 
 from ..warehouse import parquet
 from ..warehouse.tables import METRICS
-from .points import NULL_BITS, REASONS, REPEATED_STEP, Floats, Ints, Mask, Points, Records, Series
+from .points import (
+    NULL_BITS,
+    REASONS,
+    REPEATED_STEP,
+    Floats,
+    Ints,
+    Mask,
+    Points,
+    Records,
+    Series,
+    whole_microseconds,
+)
 
 _TOKEN_COUNTERS = ("num_tokens", "num_input_tokens_seen")
 _NON_FINITE = ("nan", "inf", "-inf")
@@ -147,8 +158,7 @@ def _with_elapsed(run: NamedPoints) -> Records:
     if run.began is None:
         return records
     # From the times as they are stored, so that it comes out the same when the run is next written.
-    with np.errstate(over="ignore"):
-        since = (np.rint(records.wall_time * 1e6) - np.rint(run.began * 1e6)) / 1e6
+    since = (whole_microseconds(records.wall_time) - whole_microseconds(run.began)) / 1e6
     return records._replace(elapsed=np.where(np.isnan(records.elapsed), since, records.elapsed))
 
 

@@ -218,6 +218,12 @@ class Points:
         return replace(self.select(np.sort(order[earlier_twins >= twins_there])), notes=notes)
 
 
+def whole_microseconds(seconds: Floats | float) -> Floats:
+    """Times as they are stored, so that one just read equals its stored self."""
+    with np.errstate(over="ignore"):
+        return np.rint(np.multiply(seconds, 1e6))
+
+
 def mix(bits: Hashes) -> Hashes:
     """Scrambles 64-bit words, so that sums of them make good hashes."""
     mixed = bits >> np.uint64(32)

@@ -1,7 +1,11 @@
 """Driving a real warehouse from tests."""
 
 import json
+import os
+import pty
+import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from click.testing import CliRunner
@@ -20,6 +24,20 @@ RUNLAKE = [sys.executable, "-m", "runlake.cli"]
 def cli(*args, input=None):
     """Runs a command in this process. A traceback fails the test."""
     return CliRunner().invoke(main, list(map(str, args)), input=input, catch_exceptions=False)
+
+
+def shown_on_terminal(*args, **variables):
+    """The bytes that a command sends to a real terminal."""
+    screen, terminal = pty.openpty()
+    environment = {**os.environ, "NO_COLOR": "", "TERM": "xterm", **variables}
+    shown = b""
+    with subprocess.Popen([*RUNLAKE, *args], stdout=terminal, stderr=terminal, env=environment):
+        os.close(terminal)
+        with suppress(OSError):  # how Linux ends a terminal's output
+            while chunk := os.read(screen, 65536):
+                shown += chunk
+    os.close(screen)
+    return shown
 
 
 class Lake:

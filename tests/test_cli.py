@@ -3,16 +3,13 @@
 import csv
 import io
 import json
-import os
-import pty
 import resource
 import subprocess
 import sys
-from contextlib import suppress
 
 import polars as pl
 import pytest
-from lakes import RUNLAKE, cli
+from lakes import RUNLAKE, cli, shown_on_terminal
 from trainer_logs import entries, write_state
 
 from runlake.warehouse.version import VERSION
@@ -58,16 +55,9 @@ def test_ingest_sums_up_in_words_or_json(src, lake):
     assert (report["runs_unchanged"], report["snapshot"], report["rejected"]) == (1, None, [])
 
 
-def test_the_progress_bar_leaves_the_cursor_visible_for_a_load_that_is_killed(src, lake):
+def test_the_progress_bar_shows_the_cursor_while_it_works(src, lake):
     write_state(src, entries(3))
-    screen, terminal = pty.openpty()
-    command, shown = [*RUNLAKE, "ingest", src, "-w", lake.path], b""
-    with subprocess.Popen(command, stdout=terminal, stderr=terminal, env={**os.environ, "TERM": "xterm"}):
-        os.close(terminal)
-        with suppress(OSError):  # how Linux ends a terminal's output
-            while chunk := os.read(screen, 65536):
-                shown += chunk
-    os.close(screen)
+    shown = shown_on_terminal("ingest", src, "-w", lake.path)
     assert shown.rfind(b"\x1b[?25l") < shown.index(b"\x1b[?25h") < shown.index(b"Reading logs")
 
 

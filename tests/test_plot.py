@@ -1,12 +1,8 @@
-import os
-import pty
 import re
-import subprocess
-from contextlib import suppress
 from xml.etree import ElementTree
 
 import pytest
-from lakes import RUNLAKE
+from lakes import shown_on_terminal
 from PIL import Image
 from plotted_runs import DIP, LONG, MARKUP, MATH, NAN, ODD_KEY, SPIKE, long_loss
 from plotted_runs import plotted_lake as plotted_lake
@@ -180,16 +176,9 @@ def test_curves_that_are_hard_to_scale(lake, src, tmp_path):
     ("variables", "colored"), [({}, True), ({"NO_COLOR": "1"}, False), ({"TERM": "dumb"}, False)]
 )
 def test_a_terminal_without_colour_gets_symbols(plotted_lake, variables, colored):
-    screen, terminal = pty.openpty()
-    command = [*RUNLAKE, "plot", "reward", "slow-1", "other-reward", "-w", plotted_lake.path]
-    environment = {**os.environ, "NO_COLOR": "", "TERM": "xterm", **variables}
-    shown = b""
-    with subprocess.Popen(command, stdout=terminal, stderr=terminal, env=environment):
-        os.close(terminal)
-        with suppress(OSError):  # how Linux ends a terminal's output
-            while chunk := os.read(screen, 65536):
-                shown += chunk
-    os.close(screen)
+    shown = shown_on_terminal(
+        "plot", "reward", "slow-1", "other-reward", "-w", plotted_lake.path, **variables
+    )
     assert b"Warning" in shown and (b"\x1b" in shown) == colored
     assert (b"** slow-1\r\noo other-reward" in shown) != colored
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..points import CONTINUED, REPEATED_STEP, REWOUND, Mask, Points
+from ..points import CONTINUED, REPEATED_STEP, REWOUND, Mask, Points, whole_microseconds
 from ..run import Run
 from ..sources import SourceFile, parent_of
 from .launches import HIGHEST, Launch, Mark, marks_of, replace_mark, rewound
@@ -80,7 +80,7 @@ def _without_half_entries(points: Points, launch: Launch) -> Points:
     """Points that were read before their entry's epoch was written are to be read again."""
 
     def identities(some: Points) -> np.ndarray:
-        return np.rint(some.wall_time * 1e6) + 1j * np.nan_to_num(some.value)
+        return whole_microseconds(some.wall_time) + 1j * np.nan_to_num(some.value)
 
     whole = np.isfinite(launch.points.records.epoch[launch.points.record_index])
     if not whole.any():

@@ -6,9 +6,7 @@ A lesser log's copies of better points are not stored, so they look new whenever
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
-from ..points import REPEATED_STEP, Points
+from ..points import REPEATED_STEP, Points, whole_microseconds
 from ..run import Run
 
 
@@ -37,8 +35,7 @@ def _description(run: Run) -> dict[str, object]:
 
 def _columns(points: Points) -> Iterator[object]:
     yield points.used_series()
-    # Stored times are rounded to the microsecond.
-    records = points.records._replace(wall_time=np.rint(points.records.wall_time * 1e6))
+    records = points.records._replace(wall_time=whole_microseconds(points.records.wall_time))
     for axis in records:
         yield axis[points.record_index].tobytes()
     # Repeats are told again when the run is stored.
