@@ -1,12 +1,10 @@
 -- group_curves for a list of keys.
 -- Grain: one row per group, key, variant and grid point.
 create macro _group_curves(keys, axis, points, smoothing, groups) as table
-    with given_groups as (select * from query_table(groups)),
-
-    band_members as materialized (
+    with band_members as materialized (
         select grouped.run_id, grouped.group_name
-        from given_groups as grouped
-        inner join _counted_runs as counted on grouped.run_id = counted.run_id
+        from _group_members(groups) as grouped
+        where not grouped.stopped_early
     )
 
     select

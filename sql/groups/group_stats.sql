@@ -17,9 +17,7 @@
 -- ci_high: Upper end.
 -- runs_from_summary: Runs whose closing figure stands in for the curve.
 create macro group_stats(figure := 'tail_mean', groups := 'run_groups') as table
-    with given_groups as (select * from query_table(groups)),
-
-    finals as (
+    with finals as (
         select
             grouped.group_name,
             figures.*,
@@ -31,8 +29,8 @@ create macro group_stats(figure := 'tail_mean', groups := 'run_groups') as table
                 else error('figure must be tail_mean, last_value, best_value or gain')
             end as value
         from _figures as figures
-        inner join _counted_runs as counted on figures.run_id = counted.run_id
-        inner join given_groups as grouped on figures.run_id = grouped.run_id
+        inner join _group_members(groups) as grouped on figures.run_id = grouped.run_id
+        where not grouped.stopped_early
     )
 
     select

@@ -22,7 +22,7 @@ def match_runs(
     for pattern in patterns:
         if run_id := by_name.get(pattern) or by_former_name.get(pattern):
             matches = [run_id]
-        elif set(pattern) & set("*?["):
+        elif is_glob(pattern):
             matches = _by_glob(pattern, by_name) or _by_glob(pattern, by_former_name)
         else:
             matches = list(dict.fromkeys(by_id[one] for one in by_id if pattern and one.startswith(pattern)))
@@ -48,6 +48,10 @@ def match_one_run(pattern: str, names: Mapping[str, str], aliases: Sequence[Alia
     if others:
         raise RunlakeError(f"{pattern} matches {listed([names[match] for match in matches])}. Name one run.")
     return run_id
+
+
+def is_glob(pattern: str) -> bool:
+    return bool(set(pattern) & set("*?["))
 
 
 def _by_glob(pattern: str, by_name: Mapping[str, str]) -> list[str]:

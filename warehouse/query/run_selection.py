@@ -1,15 +1,30 @@
 """Choosing runs and their groups, in the same way for every command and for the report."""
 
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import RunlakeError
+from ..wording import listed
 from .definitions import quote_name, quote_text
 from .run_filter import among, filter_columns, no_such_column, runs_meeting
-from .run_lookup import Alias, match_runs
+from .run_lookup import Alias, is_glob, match_runs
 
 if TYPE_CHECKING:
     from .session import Session
+
+
+class Taken(NamedTuple):
+    # By run_id, in the order of `select_runs`.
+    names: dict[str, str]
+    # Which of the chosen runs are not among them, and why.
+    notes: list[str]
+
+
+class Groups(NamedTuple):
+    # Each group's run_ids, in the order in which the runs were chosen.
+    members: dict[str, list[str]]
+    notes: list[str]
+    warnings: list[str]
 
 
 def select_runs(session: "Session", patterns: Sequence[str] = (), where: str | None = None) -> dict[str, str]:
@@ -22,6 +37,49 @@ def select_runs(session: "Session", patterns: Sequence[str] = (), where: str | N
         if not chosen:
             raise RunlakeError(f'No run{" of those named" if patterns else ""} meets --where "{where}".')
     return {run_id: names[run_id] for run_id in chosen}
+
+
+def take_runs(
+    session: "Session", patterns: Sequence[str] = (), where: str | None = None, singly: bool = False
+) -> Taken:
+    """The chosen runs that count: neither excluded nor contained in another.
+
+    Where runs are shown `singly`, not ranked or averaged, one that is named without a glob is taken anyway.
+    """
+    chosen = select_runs(session, patterns, where)
+    uncounted = session.rows("select run_id from runs anti join _counted_runs using (run_id)").rows
+    left_out = {run_id for (run_id,) in uncounted if run_id in chosen}
+    if singly and left_out:
+        literal = [one for one in patterns if one in chosen.values() or not is_glob(one)]
+        left_out.difference_update(select_runs(session, literal) if literal else ())
+    names = listed(sorted(chosen[run_id] for run_id in left_out), 3)
+    return Taken(
+        {run_id: name for run_id, name in chosen.items() if run_id not in left_out},
+        [f"Left out, as tagged excluded=true or contained in another run: {names}."] if names else [],
+    )
+
+
+def group_runs(session: "Session", run_ids: Collection[str], group_by: Sequence[str] = ()) -> Groups:
+    """The seed groups of these runs, or those of `group_by`, without the runs that stopped early."""
+    rows = session.rows(
+        f"with chosen_groups as materialized ({groups_query(session, run_ids, group_by)}) "
+        "from _group_members('chosen_groups') order by steps_done, name"
+    ).dicts()
+    group_of = {row["run_id"]: row["group_name"] for row in rows if not row["stopped_early"]}
+    members: dict[str, list[str]] = {}
+    for run_id in filter(group_of.__contains__, run_ids):
+        members.setdefault(group_of[run_id], []).append(run_id)
+
+    def short(stopped_early: bool) -> str:
+        own = (row for row in rows if row["is_short"] and row["stopped_early"] == stopped_early)
+        return listed([f"{row['name']} (step {row['steps_done']:,})" for row in own])
+
+    notes = [f"Left out, as they stop well before the others: {short(True)}."] if short(True) else []
+    doubt = (
+        f"These runs are shorter than the others, and their logs do not say whether they finished: "
+        f"{short(False)}. To leave one out, tag it excluded=true."
+    )
+    return Groups(members, notes, [doubt] if short(False) else [])
 
 
 def run_aliases(session: "Session") -> list[Alias]:
