@@ -9,9 +9,10 @@ from typing import Any
 import click
 
 from ..warehouse.errors import RunlakeError
+from ..warehouse.markup import printable
 from ..warehouse.version import VERSION
 from . import commands
-from .terminal import color_is_off, printable, warn
+from .terminal import color_is_off, warn
 
 
 class _Commands(click.Group):

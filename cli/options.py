@@ -9,14 +9,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from ..warehouse.location import find_config, warehouse_root
-from ..warehouse.query.warehouse import SnapshotReader
+from ..warehouse.query.reader import SnapshotReader
 
 if TYPE_CHECKING:
-    from contextlib import AbstractContextManager
-
+    from ..pipeline.edits import Editor
     from ..warehouse.config import Config
     from ..warehouse.query.session import Session
-    from ..warehouse.storage.transaction import Transaction
 
 Result = TypeVar("Result")
 Command = Callable[..., Any]
@@ -45,13 +43,17 @@ class Target:
         """Runs `work` on one snapshot. It may be run again, so it should print nothing."""
         return SnapshotReader(self.root).read(work)
 
-    def writing(self) -> "AbstractContextManager[Transaction]":
-        """A transaction on a warehouse that exists."""
-        from ..pipeline.transactions import open_transaction
-        from ..warehouse.storage.snapshot import current_snapshot
+    @property
+    def thresholds(self) -> dict[str, float] | None:
+        """Those of runlake.toml. Without that file, the warehouse's stored ones hold."""
+        config = find_config(self.config)
+        return config.checks if config else None
 
-        current_snapshot(self.root)
-        return open_transaction(self.root, self.settings)
+    @property
+    def editor(self) -> "Editor":
+        from ..pipeline.edits import Editor
+
+        return Editor(self.root, self.settings)
 
 
 def target_options(command: Command) -> Command:

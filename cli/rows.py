@@ -3,7 +3,6 @@
 import csv
 import json
 import math
-import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -12,8 +11,9 @@ from decimal import Decimal
 from typing import Any
 
 from ..warehouse.export.csv_text import as_cell
+from ..warehouse.markup import markdown_text, printable
 from ..warehouse.wording import counted
-from .terminal import note, printable
+from .terminal import note
 
 # A table is for reading, and laying one out takes about a millisecond a row.
 TABLE_ROWS = 1000
@@ -79,11 +79,7 @@ def _json(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
 
 def _markdown(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     def line(cells: Sequence[Any]) -> str:
-        # An underscore inside a word is plain text in Markdown.
-        escaped = (
-            re.sub(r"[\\|*`<>\[\]&~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", shown(cell)) for cell in cells
-        )
-        return "| " + " | ".join(escaped) + " |\n"
+        return "| " + " | ".join(markdown_text(shown(cell)) for cell in cells) + " |\n"
 
     rule = "|" + "|".join(" ---: " if numeric else " --- " for numeric in _numeric(columns, rows)) + "|\n"
     sys.stdout.writelines([line(columns), rule, *map(line, rows)])

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import click
 
+from ..warehouse.query.choices import FIGURES
+
 
 def _split_at_commas(
     _context: click.Context, _option: click.Parameter, given: Sequence[str]
@@ -36,7 +38,7 @@ param_option = click.option(
 figure_option = click.option(
     "--by",
     "figure",
-    type=click.Choice(["tail_mean", "last_value", "best_value", "gain"]),
+    type=click.Choice(FIGURES),
     default="tail_mean",
     help="The figure that stands for a curve. Default: tail_mean, the mean of its last tenth.",
 )

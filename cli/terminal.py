@@ -1,16 +1,11 @@
 """Messages for people. Results go to stdout and everything else to stderr."""
 
 import os
-import re
+from collections.abc import Sequence
 
 import click
 
-# Control characters and direction overrides, with which a run's name could redraw the screen.
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str, keep: str = "") -> str:
-    return _CONTROL.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
+from ..warehouse.markup import printable
 
 
 def color_is_off() -> bool:
@@ -28,3 +23,11 @@ def note(message: str) -> None:
 
 def warn(message: str) -> None:
     click.echo(click.style("Warning: ", fg="yellow") + printable(message, keep="\n"), err=True)
+
+
+def tell(notes: Sequence[str], warnings: Sequence[str]) -> None:
+    """Prints what the library says beside a result."""
+    for line in notes:
+        note(line)
+    for warning in warnings:
+        warn(warning)

@@ -16,8 +16,8 @@ from .workers.messages import Family
 _Choices = dict[str, tuple[str, ...]]
 
 
-def merge(transaction: Transaction, run_ids: Collection[str]) -> str:
-    """Makes one run of several, and returns its name."""
+def merge(transaction: Transaction, run_ids: Collection[str]) -> dict[str, str]:
+    """Makes one run of several, and returns its name by its run_id."""
     ledger, memories = Ledger(transaction), _memories(transaction, run_ids)
     # Each log's run is noted too, so that a split gives back these very runs.
     choices = {
@@ -28,11 +28,10 @@ def merge(transaction: Transaction, run_ids: Collection[str]) -> str:
         )
         for log_id, memory in memories.items()
     }
-    (name,) = _apply(ledger, run_ids, choices)
-    return name
+    return _apply(ledger, run_ids, choices)
 
 
-def split(transaction: Transaction, run_id: str) -> list[str]:
+def split(transaction: Transaction, run_id: str) -> dict[str, str]:
     """Undoes the run's last merge, or else parts its launches, or else its logs. Returns the runs' names."""
     ledger, memories = Ledger(transaction), _memories(transaction, [run_id])
     choices = {log_id: tuple(memory.get("choices", ())) for log_id, memory in memories.items()}
@@ -74,11 +73,12 @@ def _last_merge(choices: _Choices) -> str | None:
     return max(merges, key=lambda label: int(label.split(":")[1]), default=None)
 
 
-def _apply(ledger: Ledger, run_ids: Collection[str], choices: _Choices) -> list[str]:
-    """Commits, and returns the names of the runs that these logs now make."""
+def _apply(ledger: Ledger, run_ids: Collection[str], choices: _Choices) -> dict[str, str]:
+    """Commits, and returns the names of the runs that these logs now make, by run_id."""
     settlement = Settlement(ledger)
     settlement.settle_stored([Family(set(run_ids), is_forced=True, choices=choices)])
     settlement.record()
     ledger.save()
     ledger.transaction.commit()
-    return sorted({ledger.runs[ledger.logs[log_id].run_id]["name"] for log_id in choices})
+    made = {ledger.logs[log_id].run_id for log_id in choices}
+    return {run_id: name for name, run_id in sorted((ledger.runs[one]["name"], one) for one in made)}

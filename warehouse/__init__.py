@@ -1,6 +1,6 @@
 """The Parquet warehouse: its tables, snapshots and SQL."""
 
 from .errors import RunlakeError
-from .query.warehouse import Warehouse
+from .library import Warehouse
 
 __all__ = ["RunlakeError", "Warehouse"]

@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 import tomllib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -57,6 +57,14 @@ class ExportSection(Section):
     buckets: int = Field(default=200, ge=1)
     all_points: bool = False
     where: str | None = None
+
+    def overridden(self, given: Mapping[str, Any]) -> Self:
+        """These settings, but for the arguments of an export that are not None."""
+        try:
+            return self.model_validate(self.model_dump() | {k: v for k, v in given.items() if v is not None})
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise RunlakeError(f"{first['loc'][0]} cannot be {first['input']}. {first['msg']}.") from error
 
 
 class ConsoleRule(Section):

@@ -1,18 +1,9 @@
-from typing import TYPE_CHECKING
-
 import click
 
-from ...warehouse.query.metric_lookup import resolve_metric
-from ...warehouse.query.run_selection import select_runs
-from ..comparing.comparison import Comparison, compare_groups, compare_runs
-from ..comparing.figures import print_in_blocks
-from ..options import Target, format_option, target_options
-from ..rows import print_rows
+from ..comparing.tables import print_groups, print_side_by_side
+from ..options import FORMATS, Target, target_options
 from ..selection_options import figure_option, group_by_option, where_option
-from ..terminal import note, say, warn
-
-if TYPE_CHECKING:
-    from ...warehouse.query.session import Session
+from ..terminal import note, tell
 
 
 @click.command("compare")
@@ -29,8 +20,17 @@ if TYPE_CHECKING:
 @group_by_option
 @figure_option
 @click.option("--all", "everything", is_flag=True, help="Show every metric, and every param that differs.")
+@click.option(
+    "--paper", is_flag=True, help="Print one Markdown table of groups by metrics, with the best in bold."
+)
 @where_option
-@format_option
+@click.option(
+    "--format",
+    "output_format",
+    type=click.Choice([*FORMATS, "latex"]),
+    default="table",
+    help="How to print rows. latex is the table of --paper. Default: table.",
+)
 @target_options
 def command(
     target: Target,
@@ -40,6 +40,7 @@ def command(
     group_by: tuple[str, ...],
     figure: str,
     everything: bool,
+    paper: bool,
     where: str | None,
     output_format: str,
 ) -> None:
@@ -49,31 +50,32 @@ def command(
     a baseline has a 95% interval, which tells whether it is more than seed noise. The baseline is the first
     group that has more than one run, and its main metrics are compared.
     """
-    grouped = by_group or bool(group_by)
-    if not runs and where is None and not grouped:
+    from ...warehouse.query.comparison import Comparison, compare_runs
+    from ...warehouse.query.group_comparison import compare_groups, group_settings
+    from ...warehouse.query.paper_table import paper_table
+
+    asked = Comparison(runs, where, metrics, figure, everything)
+    if paper or output_format == "latex":
+        if output_format in ("csv", "json"):
+            raise click.UsageError(f"--paper is Markdown or LaTeX. For {output_format}, use --by-group.")
+        markup = "latex" if output_format == "latex" else "markdown"
+        text, compared = target.read(lambda session: paper_table(session, asked, group_by, markup))
+        click.echo(text, nl=False)
+        tell(compared.answer.notes, compared.answer.warnings)
+    elif by_group or group_by:
+        (answer, members), settings = target.read(
+            lambda session: (
+                found := compare_groups(session, asked, group_by),
+                group_settings(session, found.members, everything),
+            )
+        )
+        print_groups(answer.frame, list(members), settings, output_format)
+        baseline = next(iter(members))
+        note(f"Means over runs of {figure}. Differences are from {baseline}. Each ± is a 95% interval.")
+        tell(answer.notes, answer.warnings)
+    elif runs or where is not None:
+        side_by_side = target.read(lambda session: compare_runs(session, asked))
+        print_side_by_side(side_by_side, output_format)
+        tell(side_by_side.notes, side_by_side.warnings)
+    else:
         raise click.UsageError("Name the runs to compare, or give --where, --by-group or --group-by.")
-
-    def look_up(session: "Session") -> Comparison:
-        chosen = select_runs(session, runs, where)
-        curves = [resolve_metric(session, metric, chosen, closing_figures=True) for metric in metrics]
-        for_people = output_format in ("table", "markdown")
-        if grouped:
-            return compare_groups(session, chosen, group_by, curves, figure, everything, for_people)
-        return compare_runs(session, chosen, curves, figure, everything, for_people)
-
-    comparison = target.read(look_up)
-    for index, table in enumerate(comparison.tables):
-        if index:
-            say("")
-        if table.title and output_format == "markdown":  # as a heading cell, it is escaped
-            table.columns[0] = table.title
-        elif table.title:
-            say(table.title)
-        if output_format == "table":
-            print_in_blocks(table.columns, table.rows, table.labels)
-        else:
-            print_rows(table.columns, table.rows, output_format)
-    for line in comparison.notes:
-        note(line)
-    for warning in comparison.warnings:
-        warn(warning)

@@ -4,10 +4,11 @@ from typing import Any
 
 import click
 
-from ...warehouse.query.warehouse import Warehouse
+from ...warehouse import Warehouse
+from ...warehouse.markup import printable
 from ..options import Target, format_option, target_options
 from ..rows import print_rows, shown
-from ..terminal import note, printable
+from ..terminal import note
 
 _SHOWN_AS_TEXT = 10
 

@@ -2,31 +2,18 @@ import shutil
 import sys
 import textwrap
 from collections import Counter, defaultdict
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import click
 
-from ...warehouse.location import find_config
-from ...warehouse.query.run_selection import select_runs
 from ...warehouse.wording import counted
 from ..options import Target, format_option, target_options
 from ..rows import TABLE_ROWS, print_rows
 from ..selection_options import where_option
 from ..terminal import note, say
 
-if TYPE_CHECKING:
-    from ...warehouse.query.session import Rows, Session
-
 _SEVERITIES = ("info", "warning", "critical")
 _UNCHECKED = {"not_logged": "as it is not logged", "too_short": "for too few points"}
-
-
-class _Examination(NamedTuple):
-    runs: int
-    rows: "Rows"
-    # Check, outcome, and the number of runs.
-    unchecked: list[tuple[Any, ...]]
-    uses_own_thresholds: bool
 
 
 @click.command("doctor")
@@ -36,7 +23,7 @@ class _Examination(NamedTuple):
 @click.option(
     "--fail-on",
     type=click.Choice(_SEVERITIES),
-    help="Exit with 1 if a finding has this severity or a higher one.",
+    help="Exit with 1 if a finding has this severity or a higher one, and is not acknowledged.",
 )
 @format_option
 @target_options
@@ -54,15 +41,15 @@ def command(
     what to try, worst first. Checks that could not be made, because a run does not log what they need,
     are counted at the end. Set thresholds under [checks] in runlake.toml.
     """
-    config = find_config(target.config)
-    thresholds = config.checks if config else None
-    exam = target.read(lambda session: _examine(session, runs, where, every_check, thresholds))
-    rows = exam.rows.dicts()
+    from ...warehouse.checks.findings import examine
+
+    exam = target.read(lambda session: examine(session, runs, where, every_check, target.thresholds))
+    rows = exam.frame.to_dicts()
     findings = [row for row in rows if row["severity"]]
     if output_format == "table":
         _print_for_people(rows, every_check)
     else:
-        print_rows(exam.rows.columns, exam.rows.rows, output_format)
+        print_rows(exam.frame.columns, exam.frame.rows(), output_format)
 
     note(_summary(exam.runs, findings))
     for outcome, reason in _UNCHECKED.items():
@@ -75,39 +62,15 @@ def command(
             note(f"Not checked, {reason}: {', '.join(checks)}.")
     if exam.uses_own_thresholds:
         note("These thresholds are runlake.toml's. SQL and the report keep the stored ones until a load.")
-    if fail_on and any(row["severity"] in _SEVERITIES[_SEVERITIES.index(fail_on) :] for row in findings):
+    failing = _SEVERITIES[_SEVERITIES.index(fail_on) :] if fail_on else ()
+    if any(row["severity"] in failing and not row["acknowledged"] for row in findings):
         raise SystemExit(1)
-
-
-def _examine(
-    session: "Session",
-    patterns: tuple[str, ...],
-    where: str | None,
-    every_check: bool,
-    thresholds: dict[str, float] | None,
-) -> _Examination:
-    from ...warehouse.checks.health import checks_session
-
-    chosen = select_runs(session, patterns, where)
-    if thresholds == session.snapshot.rules.get("checks", {}):
-        thresholds = None
-    checks = checks_session(session.snapshot, chosen if patterns or where else None, thresholds)
-    worst_first = "_severity_rank(severity) desc"
-    rows = checks.rows(
-        f"from run_checks order by name, {worst_first}, outcome = 'ok' desc, outcome, check_name"
-        if every_check
-        else f"from findings order by {worst_first}, name, check_name"
-    )
-    unchecked = checks.rows(
-        "select check_name, outcome, count(*) from run_checks "
-        "where outcome in ('not_logged', 'too_short') group by all order by outcome, check_name"
-    )
-    return _Examination(len(chosen), rows, [] if every_check else unchecked.rows, thresholds is not None)
 
 
 def _print_for_people(rows: list[dict[str, Any]], every_check: bool) -> None:
     if not rows:
         return
+    rows = [_as_acknowledged(row) if row["acknowledged"] else row for row in rows]
     if sys.stdout.isatty():
         _print_by_run(rows[:TABLE_ROWS])
         if len(rows) > TABLE_ROWS:
@@ -129,6 +92,10 @@ def _print_for_people(rows: list[dict[str, Any]], every_check: bool) -> None:
         for check, text in advice:
             _say_wrapped(f"  {check}: ", text, indent=4)
         say("")
+
+
+def _as_acknowledged(finding: dict[str, Any]) -> dict[str, Any]:
+    return finding | {"evidence": f"(Acknowledged) {finding['evidence']}", "advice": None}
 
 
 def _print_by_run(rows: list[dict[str, Any]]) -> None:
@@ -159,4 +126,6 @@ def _summary(runs: int, findings: list[dict[str, Any]]) -> str:
     counts = Counter(finding["severity"] for finding in findings)
     by_severity = ", ".join(f"{counts[name]:,} {name}" for name in reversed(_SEVERITIES) if counts[name])
     affected = len({finding["run_id"] for finding in findings})
-    return f"{counted(len(findings), 'finding')} in {affected:,} of {counted(runs, 'run')}: {by_severity}."
+    seen = sum(finding["acknowledged"] for finding in findings)
+    found = f"{counted(len(findings), 'finding')} in {affected:,} of {counted(runs, 'run')}: {by_severity}."
+    return f"{found} Acknowledged: {seen:,}." if seen else found

@@ -35,12 +35,9 @@ def command(
     from ...warehouse.stores import public_url
 
     given = {"format": file_format, "all_points": all_points, "buckets": buckets, "where": where}
-    settings = target.settings.export.model_copy(
-        update={name: value for name, value in given.items() if value is not None}
-    )
-    destination = settings.to if destination is None else destination
-    if not destination:
+    settings = target.settings.export.overridden(given | {"to": destination})
+    if not settings.to:
         raise click.UsageError("Name a folder or URL, or set `to` under [export] in runlake.toml.")
-    rows = write_export(target.root, destination, settings)
+    rows = write_export(target.root, settings)
     runs = counted(rows[f"runs.{settings.format}"], "run")
-    say(f"Exported {runs} to {public_url(destination)}, in {counted(len(rows), 'file')}.")
+    say(f"Exported {runs} to {public_url(settings.to)}, in {counted(len(rows), 'file')}.")

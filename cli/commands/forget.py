@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 import click
 
 from ...warehouse.errors import RunlakeError
-from ...warehouse.query.run_lookup import match_runs
 from ...warehouse.query.run_selection import select_runs
 from ...warehouse.wording import counted
 from ..options import Target, target_options
@@ -37,8 +36,6 @@ def command(target: Target, runs: tuple[str, ...], yes: bool, undo: bool) -> Non
 
 
 def _forget(target: Target, patterns: tuple[str, ...], yes: bool) -> None:
-    from ...pipeline.forgetting import forget
-
     def look_up(session: "Session") -> dict[str, tuple[str, bool]]:
         known = {
             run_id: rest
@@ -59,27 +56,14 @@ def _forget(target: Target, patterns: tuple[str, ...], yes: bool) -> None:
         except click.Abort:
             hint = "" if sys.stdin.isatty() else " To go ahead without being asked, add --yes."
             raise RunlakeError(f"Nothing was forgotten.{hint}") from None
-    with target.writing() as transaction:
-        forget(transaction, chosen.keys())
+    target.editor.forget(chosen.keys())
     say(f"Forgot {counted(len(chosen), 'run')}. For a week, `runlake forget --undo RUN` brings one back.")
 
 
 def _undo(target: Target, patterns: tuple[str, ...]) -> None:
-    from ...pipeline.forgetting import former_names, restore, undoable
-
-    with target.writing() as transaction:
-        names = undoable(transaction)
-        if not names:
-            raise RunlakeError(
-                "No run was forgotten in the last week. To read an older one from its source again, use "
-                "`runlake ingest --restore-forgotten PATH`."
-            )
-        if not patterns:
-            for name in sorted(names.values()):
-                say(name)
-            note("To bring these back, name them: runlake forget --undo RUN...")
-            return
-        aliases = former_names(transaction, names)
-        chosen = match_runs(patterns, names, aliases, what="run forgotten in the last week")
-        restore(transaction, chosen)
-    say(f"Restored {counted(len(chosen), 'run')}.")
+    if patterns:
+        say(f"Restored {counted(len(target.editor.restore(patterns)), 'run')}.")
+        return
+    for name in sorted(target.editor.restorable().values()):
+        say(name)
+    note("To bring these back, name them: runlake forget --undo RUN...")

@@ -1,9 +1,9 @@
-import difflib
 from typing import TYPE_CHECKING
 
 import click
 
 from ...warehouse.errors import RunlakeError
+from ...warehouse.wording import nearest
 from ..options import Target, format_option, target_options
 from ..rows import print_rows
 
@@ -26,8 +26,8 @@ def command(target: Target, name: str | None, output_format: str) -> None:
                 (r.call, r.kind, r.description) for r in relations.values()
             ]
         if name.lower() not in relations:
-            near = difflib.get_close_matches(name.lower(), relations, n=1, cutoff=0.5)
-            hint = f"Did you mean {near[0]}?" if near else "`runlake schema` lists them."
+            near = nearest(name, relations)
+            hint = f"Did you mean {', '.join(near)}?" if near else "`runlake schema` lists them."
             raise RunlakeError(f"There is no table, view or macro named {name}. {hint}")
         return ["column", "type", "description"], columns_of(session, relations[name.lower()])
 

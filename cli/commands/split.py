@@ -1,6 +1,5 @@
 import click
 
-from ...warehouse.query.run_lookup import match_one_run
 from ...warehouse.wording import listed
 from ..options import Target, target_options
 from ..terminal import say
@@ -16,11 +15,5 @@ def command(target: Target, run: str) -> None:
     Any other is parted into its launches, or if it has only one, into its logs. No load joins them again,
     but `runlake merge` does.
     """
-    from ...pipeline.overruling import split
-    from ...warehouse.storage.labels import run_aliases, run_names
-
-    with target.writing() as transaction:
-        names = run_names(transaction)
-        run_id = match_one_run(run, names, run_aliases(transaction))
-        parts = split(transaction, run_id)
-    say(f"Split {names[run_id]} into {listed(parts)}. `runlake merge` undoes that.")
+    name, parts = target.editor.split(run)
+    say(f"Split {name} into {listed(list(parts.values()))}. `runlake merge` undoes that.")

@@ -4,9 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ...warehouse.errors import RunlakeError
 from ...warehouse.query.run_filter import among, filter_columns
-from ...warehouse.query.run_lookup import Alias
 from ...warehouse.query.run_selection import run_aliases, select_runs
 from ...warehouse.tables import RUNS
 from ...warehouse.wording import counted
@@ -85,28 +83,8 @@ def _runs_and_tags(words: tuple[str, ...], names: Collection[str]) -> tuple[list
     return patterns, assignments
 
 
-def _for_merged_runs(changes: "TagChanges", aliases: Collection[Alias]) -> "TagChanges":
-    """A load, or the upgrade that this write starts, may have merged runs since they were chosen."""
-    merged_into = {former_id: run_id for run_id, former_id, _ in aliases}
-    moved: dict[tuple[str, str], str | None] = {}
-    for (run_id, tag), value in changes.items():
-        if moved.setdefault((merged_into.get(run_id, run_id), tag), value) != value:
-            raise RunlakeError(
-                f"Runs with different values of {tag} were merged just now, so nothing was tagged. "
-                "Give them one value, and try again."
-            )
-    return moved
-
-
 def _apply(target: Target, changes: "TagChanges") -> None:
-    from ...warehouse.storage import labels
-
-    with target.writing() as transaction:
-        changes = _for_merged_runs(changes, labels.run_aliases(transaction))
-        asked = {run_id for run_id, _ in changes}
-        if not asked <= labels.run_names(transaction).keys():
-            raise RunlakeError("One of these runs was forgotten just now, so nothing was tagged. Try again.")
-        changed = labels.set_tags(transaction, changes)
+    asked, changed = target.editor.tag(changes)
     same = f" {counted(len(asked - changed), 'run')} needed no change." if asked - changed else ""
     say(f"Changed the tags of {counted(len(changed), 'run')}.{same}")
     for tag in sorted({tag for (_, tag), value in changes.items() if value and tag in RUNS.column_names}):

@@ -1,7 +1,6 @@
 import click
 
-from ...warehouse.query.warehouse import has_expired
-from ...warehouse.storage.snapshot import current_snapshot
+from ...warehouse.storage.snapshot import current_snapshot, has_expired
 from ...warehouse.wording import counted
 from ..options import Target, format_option, target_options
 from ..rows import print_rows

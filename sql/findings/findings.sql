@@ -11,6 +11,43 @@
 -- metric: That curve's metric.
 -- observed: The figure that the check measured, such as the height of a spike.
 -- baseline: What that is set against, such as the usual level.
-select run_id, name, check_name, severity, step, evidence, advice, split, dataset, metric, observed, baseline
-from run_checks
-where outcome = 'finding'
+-- acknowledged: Whether a user has seen it, and it has not got worse since: by its severity, by observed lying over
+--     twice as far from baseline, or by stalling at another step.
+with seen as (
+    select
+        coalesce(aliases.run_id, noted.run_id) as run_id,
+        noted.check_name,
+        noted.severity,
+        noted.step,
+        abs(noted.observed - coalesce(noted.baseline, 0)) as distance
+    from _acknowledgements as noted
+    left join run_aliases as aliases on noted.run_id = aliases.former_run_id
+)
+
+select
+    found.run_id,
+    found.name,
+    found.check_name,
+    found.severity,
+    found.step,
+    found.evidence,
+    found.advice,
+    found.split,
+    found.dataset,
+    found.metric,
+    found.observed,
+    found.baseline,
+    exists(
+        select 1
+        from seen
+        where
+            seen.run_id = found.run_id and seen.check_name = found.check_name
+            and _severity_rank(found.severity) <= _severity_rank(seen.severity)
+            and if(
+                found.check_name = 'stalled',
+                found.step is not distinct from seen.step,
+                coalesce(abs(found.observed - coalesce(found.baseline, 0)) <= 2 * seen.distance, true)
+            )
+    ) as acknowledged
+from run_checks as found
+where found.outcome = 'finding'

@@ -1,4 +1,5 @@
--- Each group's mean curve with its spread, over aligned_curves. `groups` is as in group_stats.
+-- Each group's mean curve with its spread, over aligned_curves. `groups` is as in group_stats, and so are the runs
+-- that are left out.
 -- Grain: one row per group, variant and grid point.
 -- Columns:
 -- group_name: The group.

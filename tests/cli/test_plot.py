@@ -11,7 +11,7 @@ from trainer_logs import entries, write_file, write_state
 from runlake.cli.charts.chart import Chart, Line, Path
 from runlake.cli.charts.lines import PlotRequest, plot
 from runlake.cli.charts.terminal import text
-from runlake.warehouse.query.warehouse import SnapshotReader
+from runlake.warehouse.query.reader import SnapshotReader
 
 PLAIN = PlotRequest("reward", (), None, (), "step", 1, False, None, 10)
 

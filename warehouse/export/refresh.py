@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import RunlakeError
 from ..query.definitions import built_in
-from ..query.warehouse import SnapshotReader
+from ..query.reader import SnapshotReader
 from ..storage.snapshot import Snapshot, current_snapshot
 from ..version import VERSION
 from .destination import Destination, open_destination
@@ -33,9 +33,11 @@ def check_destination(root: Path, destination: str) -> None:
     open_destination(root, destination)
 
 
-def write_export(root: Path, destination: str, settings: "ExportSection") -> dict[str, int]:
+def write_export(root: Path, settings: "ExportSection") -> dict[str, int]:
     """Writes every table from one snapshot. Returns the files' names and their rows."""
-    return _write(root, open_destination(root, destination), settings)
+    if not settings.to:
+        raise RunlakeError("Name a folder or URL to export to, or set `to` under [export] in runlake.toml.")
+    return _write(root, open_destination(root, settings.to), settings)
 
 
 def refresh_export(root: Path, destination: str, settings: "ExportSection") -> bool:

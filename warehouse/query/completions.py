@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ..errors import RunlakeError
 from ..wording import listed
-from .run_lookup import match_one_run
-from .run_selection import run_aliases, select_runs
+from .run_selection import select_one_run
 
 if TYPE_CHECKING:
     from .session import Session
@@ -24,17 +23,14 @@ def choose_completions(
     """The query for the chosen samples, in order. With no condition or order, they are the last step's."""
     if order not in (None, "best", "worst"):
         raise RunlakeError(f"Completions cannot be ordered by {order}. Give best or worst.")
-    names = select_runs(session)
-    run_id = match_one_run(run, names, run_aliases(session))
+    run_id, name = select_one_run(session, run)
     found = session.rows("select distinct step from completions where run_id = ? order by step", [run_id])
     steps = [logged for (logged,) in found.rows]
     if not steps:
-        raise RunlakeError(_why_none(session, names[run_id]))
+        raise RunlakeError(_why_none(session, name))
     if step is not None and step not in steps:
         nearest = sorted(sorted(steps, key=lambda logged: abs(logged - step))[:2])
-        raise RunlakeError(
-            f"{names[run_id]} has no completions at step {step}. Try {' or '.join(map(str, nearest))}."
-        )
+        raise RunlakeError(f"{name} has no completions at step {step}. Try {' or '.join(map(str, nearest))}.")
     if by is not None:
         _require_function(session, run_id, by)
     if step is None and not (order or by or search):

@@ -37,6 +37,14 @@ class Definition:
         return self._code.lstrip().lower().startswith("create")
 
     @property
+    def call(self) -> str:
+        """The name, and for a macro its parameters."""
+        signature = self.is_macro and re.search(
+            rf"macro\s+({self.name}\s*\(.*?\))\s+as\b", self.text, re.DOTALL | re.IGNORECASE
+        )
+        return re.sub(r"(?<=\() | (?=\))", "", " ".join(signature[1].split())) if signature else self.name
+
+    @property
     def public(self) -> bool:
         return not self.name.startswith("_")
 

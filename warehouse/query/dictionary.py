@@ -1,6 +1,5 @@
 """What each table, view and macro is for, and what its columns mean."""
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -43,12 +42,10 @@ def public_relations(table_names: Iterable[str], definitions: Mapping[str, Defin
             found.append(Relation(name, "table", name, table.description if table else _RUN_PARAMS, columns))
     for name, definition in sorted(definitions.items()):
         if definition.public:
-            signature = re.search(
-                rf"macro\s+({name}\s*\(.*?\))\s+as\b", definition.text, re.DOTALL | re.IGNORECASE
-            )
-            call = re.sub(r"(?<=\() | (?=\))", "", " ".join(signature[1].split())) if signature else name
             kind = "macro" if definition.is_macro else "view"
-            found.append(Relation(name, kind, call, definition.description, definition.column_descriptions))
+            found.append(
+                Relation(name, kind, definition.call, definition.description, definition.column_descriptions)
+            )
     return found
 
 

@@ -1,13 +1,13 @@
 """Finding the metric that a user named."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import RunlakeError
-from ..wording import listed
+from ..wording import listed, nearest
 from .definitions import quote_text
-from .run_filter import among, nearest
+from .run_filter import among
 
 if TYPE_CHECKING:
     from .session import Session
@@ -28,6 +28,12 @@ class Metric(NamedTuple):
     def condition(self) -> str:
         """SQL for a relation with the columns split, dataset and metric."""
         return " and ".join(f"{name} = {quote_text(getattr(self, name))}" for name in self._fields[1:])
+
+
+def one_of(metrics: Sequence[Metric]) -> str:
+    """SQL for the rows of these curves. The test on metric lets the scan skip the others."""
+    names, keys = (", ".join(quote_text(getattr(m, part)) for m in metrics) for part in ("metric", "key"))
+    return f"metric in ({names}) and key in ({keys})" if metrics else "false"
 
 
 def resolve_metric(

@@ -1,11 +1,11 @@
 """The one filter on runs: a condition on the columns of runs and run_params."""
 
-import difflib
 import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from ..errors import QueryError, RunlakeError
+from ..wording import nearest
 from .definitions import quote_name, quote_text
 
 if TYPE_CHECKING:
@@ -55,10 +55,3 @@ def no_such_column(name: str, known: Iterable[str]) -> str:
     near = nearest(name, known)
     hint = f"Did you mean {', '.join(near)}?" if near else "`runlake schema run_params` lists them."
     return f"No param, tag or column of runs is called {name}. {hint}"
-
-
-def nearest(wanted: str, known: Iterable[str]) -> list[str]:
-    names = sorted(set(known), key=lambda name: (len(name), name))
-    close = difflib.get_close_matches(wanted.lower(), names, cutoff=0.7)
-    holding = [name for name in names if wanted.lower() in name.lower()]
-    return list(dict.fromkeys([*close, *holding]))[:4] or difflib.get_close_matches(wanted, names)

@@ -20,7 +20,7 @@ def match_runs(
     by_former_name = {name: run_id for run_id, _, name in aliases}
     by_id = {former: run_id for run_id, former, _ in aliases} | {run_id: run_id for run_id in names}
     for pattern in patterns:
-        if run_id := by_name.get(pattern) or by_former_name.get(pattern):
+        if run_id := by_name.get(pattern) or by_former_name.get(pattern) or by_id.get(pattern):
             matches = [run_id]
         elif is_glob(pattern):
             matches = _by_glob(pattern, by_name) or _by_glob(pattern, by_former_name)

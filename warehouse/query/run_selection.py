@@ -7,7 +7,7 @@ from ..errors import RunlakeError
 from ..wording import listed
 from .definitions import quote_name, quote_text
 from .run_filter import among, filter_columns, no_such_column, runs_meeting
-from .run_lookup import Alias, is_glob, match_runs
+from .run_lookup import Alias, is_glob, match_one_run, match_runs
 
 if TYPE_CHECKING:
     from .session import Session
@@ -37,6 +37,13 @@ def select_runs(session: "Session", patterns: Sequence[str] = (), where: str | N
         if not chosen:
             raise RunlakeError(f'No run{" of those named" if patterns else ""} meets --where "{where}".')
     return {run_id: names[run_id] for run_id in chosen}
+
+
+def select_one_run(session: "Session", pattern: str) -> tuple[str, str]:
+    """Its run_id and name."""
+    names = select_runs(session)
+    run_id = match_one_run(pattern, names, run_aliases(session))
+    return run_id, names[run_id]
 
 
 def take_runs(
@@ -101,14 +108,6 @@ def groups_query(session: "Session", run_ids: Collection[str], group_by: Sequenc
         f"select run_id, concat_ws(', ', {', '.join(labels)}) as group_name "
         f"from _counted_runs join run_params using (run_id) where {among(run_ids)}"
     )
-
-
-def uncounted_runs(session: "Session", run_ids: Collection[str]) -> list[str]:
-    """The names of those runs that no ranking or group counts: the excluded and the contained."""
-    rows = session.rows(
-        f"select name from runs anti join _counted_runs using (run_id) where {among(run_ids)} order by name"
-    ).rows
-    return [name for (name,) in rows]
 
 
 def param_columns(session: "Session", names: Sequence[str]) -> list[str]:

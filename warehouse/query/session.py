@@ -1,20 +1,21 @@
 """A DuckDB connection over one snapshot."""
 
-import difflib
 import logging
 import os
 import re
 import tempfile
 import threading
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import duckdb
 
 from ..errors import QueryError
-from ..storage.snapshot import RESTORE_ADVICE, Snapshot
+from ..storage.snapshot import RESTORE_ADVICE, Snapshot, has_expired
 from ..tables import TABLES
+from ..wording import nearest
 from .definitions import (
     Definition,
     built_in,
@@ -30,10 +31,17 @@ from .user_views import UserViews, create_user_views, read_user_views
 
 if TYPE_CHECKING:
     import polars
+    import pyarrow
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
+# A user's own data by name: frames of polars, pandas or Arrow.
+Frames = Mapping[str, Any] | None
 Result = TypeVar("Result")
 
+_EXPIRED = (
+    "Later loads removed the snapshot that these batches came from. Run the query again. "
+    "For a long read, raise snapshot_grace_seconds in runlake.toml."
+)
 _LISTS_THE_CATALOG = re.compile(
     r"\b(show|information_schema|duckdb_\w+|sqlite_\w+|pg_\w+|query|query_table)\b", re.I
 )
@@ -74,25 +82,76 @@ class Session:
 
         return self.run(sql, parameters, fetch)
 
-    def frame(self, sql: str, parameters: Parameters = None) -> "polars.DataFrame":
-        return self.run(sql, parameters, lambda result: result.pl())
+    def frame(self, sql: str, parameters: Parameters = None, frames: Frames = None) -> "polars.DataFrame":
+        return self.run(sql, parameters, lambda result: result.pl(), frames)
+
+    def batches(
+        self, sql: str, parameters: Parameters, frames: Frames, batch_size: int
+    ) -> "pyarrow.RecordBatchReader":
+        """The result as it is computed. The reader has a connection of its own, so other queries can run."""
+        import pyarrow
+
+        if batch_size < 1:
+            raise QueryError(f"batch_size must be 1 or more, not {batch_size}.")
+        with self._explained(sql, frames):
+            query = self._prepared(sql)
+            cursor = self._cursor(frames)
+            # Given parameters, sql() would gather the whole result first.
+            result = cursor.execute(query, parameters).to_arrow_reader(batch_size)
+
+        def stream() -> Iterator[pyarrow.RecordBatch]:
+            with cursor:
+                try:
+                    yield from result
+                except (OSError, pyarrow.ArrowException, duckdb.Error) as error:
+                    raise QueryError(_EXPIRED if has_expired(self.snapshot) else str(error)) from error
+
+        return pyarrow.RecordBatchReader.from_batches(result.schema, stream())
 
     def run(
-        self, sql: str, parameters: Parameters, consume: Callable[[duckdb.DuckDBPyRelation], Result]
+        self,
+        sql: str,
+        parameters: Parameters,
+        consume: Callable[[duckdb.DuckDBPyRelation], Result],
+        frames: Frames = None,
     ) -> Result:
-        try:
-            query = as_subquery(sql)
-            if _LISTS_THE_CATALOG.search(re.sub(r"'[^']*'|--.*", "", sql)):
-                self.check_user_views()
-                self.make(self.names())
-            else:
-                self.make(words_in(sql))
-            with self._connection.cursor() as cursor:
+        with self._explained(sql, frames):
+            query = self._prepared(sql)
+            with self._cursor(frames) as cursor:
                 return consume(cursor.sql(query, params=parameters))
+
+    def _prepared(self, sql: str) -> str:
+        """The statement as one that can only read, with all that it names made."""
+        query = as_subquery(sql)
+        if _LISTS_THE_CATALOG.search(re.sub(r"'[^']*'|--.*", "", sql)):
+            self.check_user_views()
+            self.make(self.names())
+        else:
+            self.make(words_in(sql))
+        return query
+
+    def _cursor(self, frames: Frames) -> duckdb.DuckDBPyConnection:
+        """A connection to the same views, which alone sees these frames."""
+        cursor = self._connection.cursor()
+        for name, frame in (frames or {}).items():
+            # The built-in views would read the frame in that table's place.
+            if name.lower() in self.names():
+                raise QueryError(f"{name} names a table or view of the warehouse. Call your frame my_{name}.")
+            try:
+                cursor.register(name, frame)
+            except duckdb.InvalidInputException as error:
+                kind = type(frame).__name__
+                raise QueryError(f"{name} is a {kind}. Give a frame of polars, pandas or Arrow.") from error
+        return cursor
+
+    @contextmanager
+    def _explained(self, sql: str = "", frames: Frames = None) -> Iterator[None]:
+        try:
+            yield
         except duckdb.InterruptException:
             raise KeyboardInterrupt from None
         except duckdb.Error as error:
-            raise QueryError(self._explain(error, sql)) from error
+            raise QueryError(self._explain(error, sql, frames or {})) from error
 
     def names(self) -> set[str]:
         return {*self.table_names, *self.definitions}
@@ -116,10 +175,8 @@ class Session:
     def check_user_views(self) -> None:
         """Warns of each of the user's views that is broken, and takes it out of `definitions`."""
         self.make(set())
-        try:
+        with self._explained():
             self.make(set(self._user_views.definitions))
-        except duckdb.Error as error:
-            raise QueryError(self._explain(error)) from error
         for problem in self._skipped.values():
             logging.getLogger("runlake").warning(problem)
 
@@ -149,15 +206,13 @@ class Session:
             query = as_declared(self._connection, self.snapshot, TABLES[table], query)
         self._connection.execute(f"create view {quote_name(table)} as {query}")
 
-    def _explain(self, error: duckdb.Error, query: str = "") -> str:
+    def _explain(self, error: duckdb.Error, query: str, frame_names: Iterable[str]) -> str:
         message = re.sub(r"LINE (\d+):", lambda line: f"LINE {max(int(line[1]) - 1, 1)}:", str(error))
-        if missing := re.search(r"Table (?:Function )?with name \"?(\w+)\"? does not exist", message):
-            if problem := self._skipped.get(missing[1].lower()):
-                return problem
-            known = [name for name in self.names() if not name.startswith("_")]
-            near = difflib.get_close_matches(missing[1].lower(), known, n=1, cutoff=0.5)
-            hint = f"Did you mean {near[0]}? " if near else ""
-            return f"There is no table, view or macro named {missing[1]}. {hint}`runlake schema` lists them."
+        if missing := re.search(
+            r'(Table|Table Function) with name "?(?:\w+"?\."?)*(\w+)"? does not exist', message
+        ):
+            name = missing[2].lower()
+            return self._skipped.get(name) or self._why_missing(name, missing[1] != "Table", frame_names)
         column = re.search(r'Referenced column (".+?") (?:was )?not found', message)
         if column and re.search(rf"(=|<>|like|\bin\s*\()\s*{re.escape(column[1])}", query, re.I):
             return f"{message}\nDouble quotes name a column. Text goes in single quotes."
@@ -166,3 +221,17 @@ class Session:
         if str(self.snapshot.path) in message and any(table in message for table in TABLES):
             return f"{message}\n{RESTORE_ADVICE}"
         return message
+
+    def _why_missing(self, name: str, was_called: bool, frame_names: Iterable[str]) -> str:
+        calls = {known: known for known in (*self.table_names, *frame_names)}
+        calls |= {known: definition.call for known, definition in self.definitions.items()}
+        if name not in calls:
+            public = [known for known in calls if not known.startswith("_")]
+            near = [known + "()" * (calls[known] != known) for known in nearest(name, public)]
+            hint = f"Did you mean {', '.join(near)}? " if near else ""
+            return f"There is no table, view or macro named {name}. {hint}`runlake schema` lists them."
+        if was_called == (calls[name] != name):
+            return f"{name} is in no other schema or database. Write its name with nothing before it."
+        if was_called:
+            return f"{name} is a table or view, not a macro. Leave out the () after it."
+        return f"{name} is a macro, so add () with its arguments: {calls[name]}."

@@ -6,9 +6,8 @@ from pathlib import Path
 
 from ..catalog.refresh import refresh_catalog
 from ..errors import WarehouseError
-from ..query.warehouse import has_expired
 from . import durable, upkeep
-from .snapshot import MANIFEST, Snapshot, current_snapshot, find_snapshot, snapshot_name
+from .snapshot import MANIFEST, Snapshot, current_snapshot, find_snapshot, has_expired, snapshot_name
 
 
 def back_up(root: Path, destination: Path) -> Snapshot:

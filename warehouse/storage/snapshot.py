@@ -86,6 +86,10 @@ class Snapshot:
         return all(self.path_of(file).is_file() for file in self.files)
 
 
+def has_expired(snapshot: Snapshot) -> bool:
+    return not (snapshot.path / MANIFEST).exists()
+
+
 def snapshot_name(number: int) -> str:
     return f"{number:06d}"
 

@@ -1,0 +1,107 @@
+"""The changes that users make to a warehouse. They are here, as any of them may have to upgrade it first."""
+
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..warehouse.checks import acknowledging
+from ..warehouse.config import Config
+from ..warehouse.errors import RunlakeError
+from ..warehouse.query.run_lookup import Alias, match_one_run, match_runs
+from ..warehouse.storage import labels
+from ..warehouse.storage.snapshot import current_snapshot
+from ..warehouse.storage.transaction import Transaction
+from . import forgetting, overruling
+from .transactions import open_transaction
+
+
+@dataclass(frozen=True)
+class Editor:
+    """Each change waits for the writer's lock, and is one commit. Runs come back as names by run_id."""
+
+    root: Path
+    config: Config
+
+    def tag(self, changes: labels.TagChanges) -> tuple[set[str], set[str]]:
+        """Returns the run_ids that were to be tagged, and those for which that was a change."""
+        with self._writing() as transaction:
+            changes = _for_merged_runs(changes, labels.run_aliases(transaction))
+            asked = {run_id for run_id, _ in changes}
+            if not asked <= labels.run_names(transaction).keys():
+                raise RunlakeError(
+                    "One of these runs was forgotten just now, so nothing was tagged. Try again."
+                )
+            return asked, labels.set_tags(transaction, changes)
+
+    def rename(self, run: str, name: str) -> tuple[str, str]:
+        """Returns the run_id and the name that it had."""
+        with self._writing() as transaction:
+            names = labels.run_names(transaction)
+            run_id = match_one_run(run, names, labels.run_aliases(transaction))
+            labels.rename_run(transaction, run_id, name)
+        return run_id, names[run_id]
+
+    def forget(self, run_ids: Collection[str]) -> None:
+        with self._writing() as transaction:
+            forgetting.forget(transaction, run_ids)
+
+    def restorable(self) -> dict[str, str]:
+        with self._writing() as transaction:
+            return _restorable(transaction)
+
+    def restore(self, patterns: Sequence[str]) -> dict[str, str]:
+        with self._writing() as transaction:
+            names = _restorable(transaction)
+            aliases = forgetting.former_names(transaction, names)
+            chosen = match_runs(patterns, names, aliases, what="run forgotten in the last week")
+            forgetting.restore(transaction, chosen)
+        return {run_id: names[run_id] for run_id in chosen}
+
+    def merge(self, patterns: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
+        """Returns the runs that were merged, and the one that they now are."""
+        with self._writing() as transaction:
+            names = labels.run_names(transaction)
+            chosen = match_runs(patterns, names, labels.run_aliases(transaction))
+            if len(chosen) < 2:
+                raise RunlakeError(f"That is only one run, {names[chosen[0]]}. Name two or more to merge.")
+            return {run_id: names[run_id] for run_id in chosen}, overruling.merge(transaction, chosen)
+
+    def split(self, run: str) -> tuple[str, dict[str, str]]:
+        """Returns the name that the run had, and its parts."""
+        with self._writing() as transaction:
+            names = labels.run_names(transaction)
+            run_id = match_one_run(run, names, labels.run_aliases(transaction))
+            return names[run_id], overruling.split(transaction, run_id)
+
+    def acknowledge(self, findings: Sequence[acknowledging.Finding], undo: bool) -> None:
+        if findings:
+            with self._writing() as transaction:
+                acknowledging.store(transaction, findings, undo)
+
+    def _writing(self) -> AbstractContextManager[Transaction]:
+        current_snapshot(self.root)  # only a load creates a warehouse
+        return open_transaction(self.root, self.config)
+
+
+def _restorable(transaction: Transaction) -> dict[str, str]:
+    names = forgetting.undoable(transaction)
+    if not names:
+        raise RunlakeError(
+            "No run was forgotten in the last week. To read an older one from its source again, use "
+            "`runlake ingest --restore-forgotten PATH`."
+        )
+    return names
+
+
+def _for_merged_runs(changes: labels.TagChanges, aliases: Collection[Alias]) -> labels.TagChanges:
+    """A load, or the upgrade that this write starts, may have merged runs since they were chosen."""
+    merged_into = {former_id: run_id for run_id, former_id, _ in aliases}
+    moved: dict[tuple[str, str], str | None] = {}
+    for (run_id, tag), value in changes.items():
+        if moved.setdefault((merged_into.get(run_id, run_id), tag), value) != value:
+            raise RunlakeError(
+                f"Runs with different values of {tag} were merged just now, so nothing was tagged. "
+                "Give them one value, and try again."
+            )
+    return moved

@@ -1,0 +1,35 @@
+"""Keeping users' text as text in a terminal, in Markdown and in LaTeX."""
+
+import re
+
+# Control characters and direction overrides, with which a run's name could redraw the screen.
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# An underscore inside a word is plain text.
+_MARKDOWN = re.compile(r"[\\|*`<>\[\]&~$]|(?<![^\W_])_|_(?![^\W_])")
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    # At the start of a row, these would be taken for arguments of the line break before it.
+    | {character: f"{{{character}}}" for character in "*[]"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+    }
+)
+
+
+def printable(text: str, keep: str = "") -> str:
+    return _CONTROL.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
+
+
+def markdown_text(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", printable(text))
+
+
+def latex_text(text: str) -> str:
+    # Two hyphens would become a dash.
+    return re.sub("-(?=-)", "-{}", printable(text).translate(_LATEX))
