@@ -151,7 +151,7 @@ class Ledger:
         # Where a step was saved twice, the last wins: one on disk, and checkpoint-N over last-checkpoint.
         saved.sort(key=lambda one: (one[2].held, "/checkpoint-" in one[1], one[1]))
         checkpoints = {
-            (run_id, link.saved_step): (parent_of(path), link.held) for run_id, path, link in saved
+            (run_id, link.saved_step): (parent_of(path), link.held, None) for run_id, path, link in saved
         }
         log_links = [
             (log_id, path, *link) for log_id in self.logs for path, link in self.links[log_id].items()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 ColumnType = Literal["varchar", "bigint", "double", "boolean", "timestamptz", "blob"]
 
@@ -226,6 +226,7 @@ CHECKPOINTS = Table(
         _STEP,
         Column("checkpoint_path", "varchar", "The checkpoint's directory."),
         Column("on_disk", "boolean", "Whether it was still there, and still this run's, at the last load."),
+        Column("checkpoint_bytes", "bigint", "The size of all files in it. NULL if no load has listed it."),
     ),
 )
 
@@ -339,6 +340,21 @@ GIVEN_NAMES = Table(
     (Column("given_name", "varchar", "A name."),),
 )
 
+ACKNOWLEDGEMENTS = Table(
+    "_acknowledgements",
+    "The findings that a user has seen, as they stood then.",
+    ("run_id", "check_name"),
+    (
+        _RUN_ID,
+        Column("check_name", "varchar", "As in findings."),
+        Column("severity", "varchar", "As it was in findings."),
+        Column("step", "bigint", "As it was in findings."),
+        Column("observed", "double", "As it was in findings."),
+        Column("baseline", "double", "As it was in findings."),
+        Column("acknowledged_at", "timestamptz", "When the user acknowledged it."),
+    ),
+)
+
 SOURCES = Table(
     "_sources",
     "files, with what is needed to notice a change.",
@@ -418,7 +434,7 @@ TABLES: dict[str, Table] = {
     for table in (
         *(RUNS, METRICS, SERIES, PARAMS, TAGS, CHECKPOINTS, SUPERSEDED, ANNOTATIONS),
         *(LOGS, LAUNCHES, RUN_ALIASES, FILES, RUN_FILES, INGESTS),
-        *(HISTORIES, COPIES, FORGOTTEN, MERGED, GIVEN_NAMES, SOURCES, LINKS),
+        *(HISTORIES, COPIES, FORGOTTEN, MERGED, GIVEN_NAMES, ACKNOWLEDGEMENTS, SOURCES, LINKS),
         *(SAMPLE_BATCHES, SAMPLES, SAMPLE_REWARDS),
     )
 }
