@@ -174,7 +174,7 @@ class Warehouse:
     def findings(
         self, runs: Names | None = None, *, where: str | None = None, every_check: bool = False
     ) -> "polars.DataFrame":
-        """What `runlake doctor` finds, worst first. `every_check` adds checks that passed or were not made."""
+        """What `runlake doctor` finds, worst first. `every_check` adds the checks that found nothing."""
         from .checks.findings import examine
 
         patterns, thresholds = _patterns(runs), self._thresholds()

@@ -1,5 +1,5 @@
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _TABLE_LIMIT = 20
 _MOST_PARAMS = 4
 _PARAM_WIDTH = 24
+_VARIANT_WIDTH = 16
 _AT_A_GLANCE = (
     "tail_mean",
     "last_value",
@@ -133,9 +134,13 @@ def _print_table(ranked: "polars.DataFrame", params: list[str], figure: str) -> 
     hidden = {"best_value", "last_value"} if params or variant else {"best_value"}
     others = [column for column in _AT_A_GLANCE if column in ranked.columns and column not in hidden]
     columns = list(dict.fromkeys(["rank", "name", figure, "critical", *variant, *params, *others]))
-    widths = {"variant": 16, **dict.fromkeys(params, _PARAM_WIDTH)}
-    rows = [
-        [clipped(run[c], widths[c]) if c in widths and isinstance(run[c], str) else run[c] for c in columns]
-        for run in ranked.to_dicts()
-    ]
-    print_figures(columns, rows, "table")
+
+    def cell(column: str, value: Any) -> Any:
+        if not isinstance(value, str) or column == "name":
+            return value
+        if column == "critical":
+            first, *others = value.split(", ")
+            return f"{first}+{len(others)}" if others else first
+        return clipped(value, _VARIANT_WIDTH if column == "variant" else _PARAM_WIDTH)
+
+    print_figures(columns, [[cell(c, run[c]) for c in columns] for run in ranked.to_dicts()], "table")

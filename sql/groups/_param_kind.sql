@@ -19,7 +19,7 @@ case
         || '|(^|[./])(log(ging)?_(steps|strategy|first_step|level|level_replica|on_each_node|interval|completions)'
         || '|log_every_n_steps|log_unique_prompts|log_completions_hub_repo|num_completions_to_print|disable_tqdm'
         || '|save_(steps|strategy|total_limit|on_each_node|only_model|safetensors|interval|freq|period)'
-        || '|eval_(steps|strategy|delay|on_start|interval)|evaluation_strategy|skip_memory_metrics|report_to'
+        || '|eval_(steps|strategy|delay|on_start|interval)|evaluation_strategy|do_eval|skip_memory_metrics|report_to'
         || '|overwrite_output_dir|resume_from_checkpoint|local_rank|ddp_timeout|hostname|timestamp'
         || '|(master|vllm_server|vllm_group)_(addr|host|port|base_url|timeout)|project(_name)?|experiment)$'
         || '|^(path\.)?(name|run|id|job|date|time|tags|notes|group|entity|device|resume|output|training_args)$'

@@ -1,7 +1,7 @@
 """Recording that a user has seen findings. The view `findings` says for how long that holds."""
 
+import time
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
 from typing import Any
 
 from ..storage import labels, parquet
@@ -22,6 +22,6 @@ def store(transaction: Transaction, findings: Sequence[Finding], undo: bool) -> 
     replaced = set(map(key, findings))
     rows = [row for row in parquet.to_rows(transaction.read(ACKNOWLEDGEMENTS)) if key(row) not in replaced]
     if not undo:
-        rows += [{**finding, "acknowledged_at": datetime.now(UTC)} for finding in findings]
+        rows += [{**finding, "acknowledged_at": time.time_ns() // 1000} for finding in findings]
     transaction.replace(ACKNOWLEDGEMENTS, parquet.from_rows(ACKNOWLEDGEMENTS, rows))
     transaction.commit()

@@ -73,11 +73,9 @@ def findings_to_acknowledge(
 
 def critical_findings(session: Session, run_ids: Collection[str]) -> dict[str, str]:
     """By run_id, the names of its checks with a critical finding."""
-    return dict(
-        checks_session(session.snapshot, run_ids)
-        .rows(
-            "select run_id, string_agg(check_name, ', ' order by check_name) from findings "
-            "where severity = 'critical' group by run_id"
-        )
-        .rows
+    # A hacked reward comes first, since it puts the ranked figure itself in doubt.
+    found = checks_session(session.snapshot, run_ids).rows(
+        "select run_id, string_agg(check_name, ', ' order by check_name != 'reward_hacking', check_name) "
+        "from findings where severity = 'critical' group by run_id"
     )
+    return dict(found.rows)

@@ -109,7 +109,7 @@ def differences(session: "Session", runs: Collection[str], everything: bool) -> 
     hidden = []
     for param, kind, distinct, run_ids, values in session.rows(
         f"select param, kind, distinct_values, list(run_id), list(coalesce(value_text, '{UNSET}')) "
-        f"from _param_differences({id_list(runs)}) group by all "
+        f"from _param_differences({id_list(runs)}) group by param, kind, distinct_values "
         "order by kind != 'setting', contains(param, '.'), param"
     ).rows:
         if everything or (distinct > 1 and kind != "bookkeeping"):

@@ -45,8 +45,8 @@ def _body(session: Session) -> str:
     header = "".join(f"<th>{column}</th>" for column in _COLUMNS)
     rows = "".join(f"<tr>{''.join(map(_cell, row))}</tr>" for row in latest.rows)
     return (
-        f"<p>{size}. Unfinished: {status['runs_unfinished']:,}. Rejected files: {status['files_rejected']:,}. "
-        f"Last changed by a load: {changed}.</p>"
+        f"<p>{size}. Unfinished: {status['runs_unfinished']:,}. "
+        f"Rejected files: {status['files_rejected']:,}. Last changed by a load: {changed}.</p>"
         f"<table><caption>Latest runs</caption><thead><tr>{header}</tr></thead><tbody>{rows}</tbody></table>"
         f"<p>Main metrics: {escape(listed([key for (key,) in metrics], 12))}.</p>{_HINT}"
     )
