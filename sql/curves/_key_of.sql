@@ -1,5 +1,12 @@
 -- The key that a key, a metric's name or a logged key means: its training curve, else its evaluation curve.
 create macro _key_of(wanted) as (
+    -- With any_value, the costly test of spellings cannot be pushed down to each run's series.
+    with known as (
+        select series.split, series.dataset, series.metric, any_value(series.raw_keys) as raw_keys
+        from series
+        group by series.split, series.dataset, series.metric, series.raw_keys
+    )
+
     select
         coalesce(
             first(named.key order by named.preference, named.key),
@@ -13,7 +20,7 @@ create macro _key_of(wanted) as (
                 not list_contains(string_split(known.raw_keys, ', '), wanted) and known.metric != wanted,
                 known.split = 'summary', known.split != 'train', known.split != 'eval', known.dataset != 'default'
             ] as preference
-        from (select distinct series.split, series.dataset, series.metric, series.raw_keys from series) as known
+        from known
         where
             wanted in (known.metric, _curve_key(known.split, known.dataset, known.metric))
             or _was_logged_as(wanted, known.split, known.dataset, known.metric, known.raw_keys)

@@ -12,29 +12,42 @@
 -- value: The value at the budget, interpolated between the points on either side.
 -- step: The last logged step within the budget.
 create macro value_at(curve, budget, axis := 'step', run_ids := null) as table
-    with numbered as (
-        select
-            logged.*,
-            lead(logged.x) over (partition by logged.run_id order by logged.step) as next_x,
-            lead(logged.value) over (partition by logged.run_id order by logged.step) as next_value,
-            row_number() over (partition by logged.run_id order by logged.step) as place,
-            count(*) filter (where logged.x <= budget) over (partition by logged.run_id) as spent
+    with placed as not materialized (
+        select logged.*
         from _curve_points([_key_of(curve)], axis, 1, run_ids) as logged
         where logged.x is not null
     ),
 
+    -- Aggregates and a second look take a fraction of the time of a window over all points.
+    edges as materialized (
+        select
+            placed.run_id,
+            list_sort(list(placed.step) filter (where placed.x <= budget), 'desc')[
+                greatest(count(*) filter (where placed.x <= budget) // 10, 1)
+            ] as tail_step,
+            max(placed.step) filter (where placed.x <= budget) as step,
+            min(placed.step) filter (where placed.x > budget) as next_step
+        from placed
+        group by placed.run_id
+    ),
+
     stopped as (
         select
-            numbered.run_id,
-            numbered.key,
-            avg(numbered.value) as tail_mean,
-            any_value(_interpolated(budget, numbered.x, numbered.value, numbered.next_x, numbered.next_value)) filter (
-                where numbered.place = numbered.spent
+            placed.run_id,
+            placed.key,
+            avg(placed.value) filter (where placed.x <= budget) as tail_mean,
+            _interpolated(
+                budget,
+                any_value(placed.x) filter (where placed.step = edges.step),
+                any_value(placed.value) filter (where placed.step = edges.step),
+                any_value(placed.x) filter (where placed.step = edges.next_step),
+                any_value(placed.value) filter (where placed.step = edges.next_step)
             ) as value,
-            max(numbered.step) as step
-        from numbered
-        where numbered.place <= numbered.spent and numbered.place > numbered.spent - greatest(numbered.spent // 10, 1)
-        group by numbered.run_id, numbered.key
+            edges.step
+        from placed
+        inner join edges on placed.run_id = edges.run_id
+        where (placed.x <= budget and placed.step >= edges.tail_step) or placed.step = edges.next_step
+        group by placed.run_id, placed.key, edges.step
     )
 
     select

@@ -1,13 +1,16 @@
--- Params as they are compared: 3 equals 3.0, and a tag that is a seed or has a param's name stands in for it.
+-- Params as they are compared. A tag that is a seed or has a param's name stands in for it.
 -- Grain: one row per run and param.
 -- Columns:
 -- is_argument: A setting of the training itself. The trainer's state and a model's config are not that.
-with names as (
+with every_name as (
     select param from params
     union
     select tag as param from tags
     where _param_kind(tag) = 'seed'
 ),
+
+-- Through a list, so that the planner takes them for few, and builds its hash table on this side.
+names as (select unnest(list(param)) as param from every_name),
 
 kinds as (
     select
@@ -33,7 +36,6 @@ select
     kinds.is_argument,
     given.value_text,
     given.value_number,
-    -- Large whole numbers, such as seeds, differ where their doubles do not.
-    if(abs(given.value_number) < 1e15, given.value_number::varchar, given.value_text) as compared
+    _compared(given.value_text, given.value_number) as compared
 from given
 inner join kinds on given.param = kinds.param

@@ -9,7 +9,7 @@
 with recipes as (
     select
         run_id,
-        bit_xor(md5_number(param || '=' || compared)) filter (where kind = 'setting') as settings,
+        bit_xor(hash(param || '=' || compared)) filter (where kind = 'setting') as settings,
         bool_or(is_argument) as is_known,
         string_agg(value_text, ', ' order by param) filter (where kind = 'seed') as seed
     from _settings

@@ -1,5 +1,6 @@
 """Comparing groups of runs with a baseline group."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,8 +13,8 @@ from .choices import FIGURES, require_choice
 from .comparison import Comparison, differences, logged_metrics, misleading, named_metrics
 from .definitions import quote_text
 from .metric_lookup import Metric, one_of
-from .run_filter import among, id_list
-from .run_selection import group_runs, take_runs
+from .run_filter import id_list
+from .run_selection import group_runs, seed_groups, take_runs
 
 if TYPE_CHECKING:
     from .session import Session
@@ -92,14 +93,14 @@ def _statistics(
 ) -> polars.DataFrame:
     # The query knows groups by number, since a group's name can hold any character.
     numbers = " ".join(str(number) for number, own in enumerate(members.values()) for _ in own)
-    arguments = f"figure := '{figure}', groups := 'compared'"
-    keys = ", ".join(quote_text(metric.key) for metric in metrics)
+    keys, names = (", ".join(quote_text(getattr(m, part)) for m in metrics) for part in ("key", "metric"))
     stats = session.frame(
         f"""
         with compared as materialized (
             select unnest({id_list(_runs_of(members))}) as run_id,
                 unnest(string_split('{numbers}', ' ')) as group_name
-        )
+        ),
+        means as materialized (from _group_stats('{figure}', 'compared', [{names}]) where key in ({keys}))
         select
             stats.* exclude (caveat, left_out),
             difference,
@@ -107,15 +108,15 @@ def _statistics(
             gaps.ci_high as difference_high,
             if(stats.group_name = '0', 'baseline', coalesce(verdict, 'not in baseline')) as verdict,
             caveat
-        from (from group_stats({arguments}) where {one_of(metrics)}) as stats
-        left join (from group_differences('0', {arguments}) where {one_of(metrics)}) as gaps
+        from means as stats
+        left join _group_differences('means', '0') as gaps
             on stats.group_name = gaps.group_name and stats.key = gaps.key
             and stats.variant is not distinct from gaps.variant
         order by list_position([{keys}], stats.key), stats.group_name::integer, stats.variant
         """
     )
-    names = polars.Series("group_name", list(members))
-    return stats.with_columns(names.gather(stats["group_name"].cast(polars.Int64)))
+    groups = polars.Series("group_name", list(members))
+    return stats.with_columns(groups.gather(stats["group_name"].cast(polars.Int64)))
 
 
 def _without_spread(stats: polars.DataFrame) -> list[str]:
@@ -129,11 +130,12 @@ def _without_spread(stats: polars.DataFrame) -> list[str]:
 
 
 def _lone_runs(session: "Session", run_ids: Sequence[str]) -> list[str]:
-    rows = session.rows(
-        "select alone_because, list(name order by name) from run_groups "
-        f"where alone_because is not null and {among(run_ids)} group by all order by all"
-    ).rows
+    alone = defaultdict(list)
+    for row in seed_groups(session, run_ids):
+        if row["alone_because"]:
+            alone[row["alone_because"]].append(row["name"])
     notes = [
-        f"{counted(len(names), 'run')} without replicates ({why}): {listed(names, 3)}." for why, names in rows
+        f"{counted(len(names), 'run')} without replicates ({why}): {listed(sorted(names), 3)}."
+        for why, names in sorted(alone.items())
     ]
     return [*notes, "To set the groups yourself, group by a param or a tag."] if notes else []

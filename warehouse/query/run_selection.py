@@ -1,7 +1,7 @@
 """Choosing runs and their groups, in the same way for every command and for the report."""
 
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import RunlakeError
 from ..wording import listed
@@ -68,10 +68,13 @@ def take_runs(
 
 def group_runs(session: "Session", run_ids: Collection[str], group_by: Sequence[str] = ()) -> Groups:
     """The seed groups of these runs, or those of `group_by`, without the runs that stopped early."""
-    rows = session.rows(
-        f"with chosen_groups as materialized ({groups_query(session, run_ids, group_by)}) "
-        "from _group_members('chosen_groups') order by steps_done, name"
-    ).dicts()
+    if group_by:
+        rows = session.rows(
+            f"with chosen_groups as materialized ({groups_query(session, run_ids, group_by)}) "
+            "from _group_members('chosen_groups') order by steps_done, name"
+        ).dicts()
+    else:
+        rows = seed_groups(session, run_ids)
     group_of = {row["run_id"]: row["group_name"] for row in rows if not row["stopped_early"]}
     members: dict[str, list[str]] = {}
     for run_id in filter(group_of.__contains__, run_ids):
@@ -87,6 +90,17 @@ def group_runs(session: "Session", run_ids: Collection[str], group_by: Sequence[
         f"{short(False)}. To leave one out, tag it excluded=true."
     )
     return Groups(members, notes, [doubt] if short(False) else [])
+
+
+def seed_groups(session: "Session", run_ids: Collection[str]) -> list[dict[str, Any]]:
+    """These runs' rows of _group_members for the seed groups, with alone_because. The shortest is first."""
+    query = (
+        "with seeds as materialized (from run_groups) select members.*, alone_because "
+        "from _group_members('seeds') as members join seeds using (run_id) order by steps_done, members.name"
+    )
+    chosen = set(run_ids)
+    every_run = session.remembered(query, lambda: session.rows(query).dicts())
+    return [row for row in every_run if row["run_id"] in chosen]
 
 
 def run_aliases(session: "Session") -> list[Alias]:

@@ -6,7 +6,7 @@ import re
 import tempfile
 import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -63,6 +63,7 @@ class Session:
         self.definitions = dict(built_in())
         self.table_names = sorted(snapshot.table_names)
         self._made: set[str] = set()
+        self._remembered: dict[Hashable, Any] = {}
         self._making = threading.Lock()
         folder = snapshot.path.parent  # a copy can have turned `current` into the snapshot itself
         self._root = folder if snapshot.path.name == "current" else folder.parent
@@ -96,8 +97,7 @@ class Session:
         with self._explained(sql, frames):
             query = self._prepared(sql)
             cursor = self._cursor(frames)
-            # Given parameters, sql() would gather the whole result first.
-            result = cursor.execute(query, parameters).to_arrow_reader(batch_size)
+            result = cursor.sql(query, params=parameters).to_arrow_reader(batch_size)
 
         def stream() -> Iterator[pyarrow.RecordBatch]:
             with cursor:
@@ -152,6 +152,12 @@ class Session:
             raise KeyboardInterrupt from None
         except duckdb.Error as error:
             raise QueryError(self._explain(error, sql, frames or {})) from error
+
+    def remembered(self, key: Hashable, work_out: Callable[[], Result]) -> Result:
+        """What is costly and depends on the snapshot alone is worked out once. Nobody may change it."""
+        if key not in self._remembered:
+            self._remembered[key] = work_out()
+        return self._remembered[key]
 
     def names(self) -> set[str]:
         return {*self.table_names, *self.definitions}
