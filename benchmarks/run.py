@@ -1,6 +1,7 @@
 """The figures of docs/performance.md. Run it on a machine that is doing nothing else."""
 
 import compileall
+import logging
 import os
 import shutil
 import statistics
@@ -8,9 +9,11 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 import trees
@@ -28,6 +31,20 @@ QUERIES = {
     "one metric across all runs": "select run_id, avg(value) from metrics "
     "where metric = 'reward' and split = 'train' group by all",
     "findings (doctor)": "from findings",
+}
+CALLS: dict[str, Callable[[Any], object]] = {
+    "runs()": lambda lake: lake.runs(),
+    "top('reward', limit=20)": lambda lake: lake.top("reward", limit=20),
+    "top('reward')": lambda lake: lake.top("reward"),
+    "top('reward', at_step=250, limit=20)": lambda lake: lake.top("reward", at_step=250, limit=20),
+    "compare(two runs)": lambda lake: lake.compare(["grpo-00001", "grpo-04321"]),
+    "compare(group_by='experiment')": lambda lake: lake.compare(group_by="experiment"),
+    "compare(by_group=True)": lambda lake: lake.compare(by_group=True),
+    "explain('reward')": lambda lake: lake.explain("reward"),
+    "findings(one run)": lambda lake: lake.findings("grpo-04321"),
+    "findings()": lambda lake: lake.findings(),
+    "history('reward', one run)": lambda lake: lake.history("reward", "grpo-04321"),
+    "history('reward')": lambda lake: lake.history("reward"),
 }
 
 
@@ -133,6 +150,21 @@ def queries(scratch: Path, rounds: int) -> None:
     row("`runlake doctor`, whole process", measure([RUNLAKE, "doctor", "-w", lake, "--format", "csv"]), "")
 
 
+def library(scratch: Path, rounds: int) -> None:
+    from runlake.warehouse import Warehouse
+
+    lake = scratch / "lab-lake"
+    measure(ingest(lake, trees.tree(scratch, "lab")))
+    logging.disable()
+    heading("Call over 100 M points", "First after a load", "Again")
+    for name, call in CALLS.items():
+        seconds = []
+        for _ in range(rounds):
+            with Warehouse(lake) as warehouse:
+                seconds.append(timeit.repeat(partial(call, warehouse), number=1, repeat=2))
+        row(f"`{name}`", *(f"{statistics.median(times):.2f} s" for times in zip(*seconds, strict=True)))
+
+
 def start_up(scratch: Path, rounds: int) -> None:
     lake = scratch / "examples-lake"
     measure(ingest(lake, HERE.parent / "examples" / "runs"))
@@ -170,7 +202,7 @@ def tensorboard(scratch: Path, rounds: int) -> None:
 
 PARTS: dict[str, Callable[[Path, int], None]] = {
     part.__name__: part
-    for part in (first_loads, scale, tracker_copies, queries, start_up, one_large_log, tensorboard)
+    for part in (first_loads, scale, tracker_copies, queries, library, start_up, one_large_log, tensorboard)
 }
 
 
