@@ -65,7 +65,7 @@ def test_a_log_that_cannot_tell_a_crash_from_early_stopping_gets_the_benefit_of_
         lines = (f"{epoch},{epochs / (epoch + 7)},{epochs / (epoch + 3)}\n" for epoch in range(epochs))
         write_file(src / name / "history.csv", "epoch,loss,val_loss\n" + "".join(lines))
     lake.ingest(src)
-    assert lake.warehouse.compare(group_by="experiment", metrics="loss")["n"].to_list() == [2]
+    assert lake.warehouse.compare(group_by="format", metrics="loss")["n"].to_list() == [2]
     assert "before the others: crashed" in caplog.text and "whether they finished: patient" in caplog.text
 
 
