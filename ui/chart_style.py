@@ -1,12 +1,5 @@
-"""The axes and colours that plots and the report share."""
+"""The colours that plots and the report share."""
 
-AXIS_LABELS = {
-    "step": "step",
-    "epoch": "epoch",
-    "tokens": "tokens",
-    "time": "seconds since the start",
-    "progress": "share of planned steps",
-}
 # Tableau 10, reordered so that the first few differ most.
 PALETTE = (
     *("#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#b07aa1"),

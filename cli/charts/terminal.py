@@ -9,13 +9,22 @@ from typing import NamedTuple
 import click
 import plotext
 
+from ...warehouse.query.line_points import Path
 from ..terminal import printable
-from .chart import Chart, Path
+from .chart import Chart, Panel, Style
 
 # The nearest to the report's palette among the 256 colours, and legible on light and dark.
 _COLORS = (33, 208, 71, 167, 139, 73, 178, 137, 211, 244)
 _SYMBOLS = "*o+#@%=&~^" + string.ascii_uppercase + string.ascii_lowercase.replace("o", "")
+_DOTS = "braille"
 _MOST_TICKS = 7
+
+
+class _Stroke(NamedTuple):
+    path: Path
+    symbol: str
+    place: int
+    is_joined: bool
 
 
 class _Scale(NamedTuple):
@@ -52,39 +61,66 @@ class _Scale(NamedTuple):
 
 
 def text(chart: Chart, colored: bool) -> str:
-    """Draws the chart in characters. Without colour, as in a pipe, each line has a symbol of its own."""
-    size = shutil.get_terminal_size((100, 30))
+    """Draws one panel above the other. Without colour, as in a pipe, each line has a symbol of its own."""
+    symbols = [
+        _DOTS
+        if len(chart.styles) == 1 or (colored and style.shade < len(_COLORS) and not style.part)
+        else _SYMBOLS[place % len(_SYMBOLS)]
+        for place, style in enumerate(chart.styles)
+    ]
+    legend = [
+        f"{click.style('⠒⠒' if symbol == _DOTS else symbol * 2, fg=_color(style))} {printable(style.label)}"
+        for symbol, style in zip(symbols, chart.styles, strict=True)
+        if chart.look.legend != "none"
+    ]
+    screen = shutil.get_terminal_size((100, 30))
+    room = (screen.lines - len(legend) - 3) // len(chart.panels) - 1
+    size = max(screen.columns, 40), min(max(room, 14), 28)
+    lines = [line for panel in chart.panels for line in panel.lines.values()]
+    across = _Scale.of([x for line in lines for x in line.path.x])
+
+    parts = [click.style(printable(chart.look.title), bold=True)] if chart.look.title else []
+    for panel in chart.panels:
+        heading = ", ".join(filter(None, (panel.y_label, chart.method)))
+        parts.append(click.style(printable(heading), bold=True))
+        parts.append(_panel_text(chart, panel, symbols, across, size, colored))
+    return "\n".join([*parts, *legend])
+
+
+def _panel_text(
+    chart: Chart, panel: Panel, symbols: Sequence[str], across: _Scale, size: tuple[int, int], colored: bool
+) -> str:
     plotext.terminal.limit(False, False)
     figure = plotext.figure
     figure.clear()
     figure.theme("simple")
-    figure.plot_size(max(size.columns, 40), min(max(size.lines - len(chart.lines) - 4, 14), 28))
+    figure.plot_size(*size)
 
-    strokes: list[tuple[Path, str, int]] = []
-    legend = []
-    for position, line in enumerate(chart.lines):
-        shade = _COLORS[position % len(_COLORS)]
-        symbol = _SYMBOLS[position % len(_SYMBOLS)]
-        in_dots = len(chart.lines) == 1 or (colored and position < len(_COLORS))
-        if line.band:
-            strokes[:0] = [(Path(line.band.x, edge), "·", shade) for edge in (line.band.low, line.band.high)]
-        strokes.append((line.path, "braille" if in_dots else symbol, shade))
-        legend.append(f"{click.style('⠒⠒' if in_dots else symbol * 2, fg=shade)} {printable(line.label)}")
+    strokes: list[_Stroke] = []
+    for place, line in panel.lines.items():
+        if band := line.band:
+            strokes[:0] = [_Stroke(Path(band.x, edge), "·", place, False) for edge in (band.low, band.high)]
+        is_scatter = chart.is_scatter(line)
+        # One dot of braille is too faint to stand for a point.
+        symbol = "•" if is_scatter and symbols[place] == _DOTS else symbols[place]
+        strokes.append(_Stroke(line.path, symbol, place, not is_scatter))
 
-    across = _Scale.of([x for path, _, _ in strokes for x in path.x])
-    up = _Scale.of([y for path, _, _ in strokes for y in path.y], chart.log)
-    for path, symbol, shade in strokes:
+    up = _Scale.of([y for stroke in strokes for y in stroke.path.y], chart.look.log)
+    for path, symbol, place, is_joined in strokes:
         if points := [
             (across.place(x), up.place(y)) for x, y in zip(*path, strict=True) if y > 0 or not up.log
         ]:
-            marker = plotext.marker(symbol, pixel=plotext.pixel(shade))
+            marker = plotext.marker(symbol, pixel=plotext.pixel(_color(chart.styles[place])))
             signal = figure.signal(*map(list, zip(*points, strict=True)), marker=marker)
-            figure.draw(signal.lines(symbol != "·"))
+            figure.draw(signal.lines(is_joined))
     for axis, scale in (("x", across), ("y", up)):
         figure.ruler(axis).lim(0, 1).ticks(*scale.ticks())
     figure.label(printable(chart.x_label))
-    drawn = figure.build().string(colorless=not colored).rstrip("\n")
-    return "\n".join([click.style(printable(chart.title), bold=True), drawn, *legend])
+    return figure.build().string(colorless=not colored).rstrip("\n")
+
+
+def _color(style: Style) -> int:
+    return _COLORS[style.shade % len(_COLORS)]
 
 
 def _round_numbers(low: float, high: float, whole: bool) -> list[float]:

@@ -4,21 +4,29 @@ from xml.etree import ElementTree
 import pytest
 from lakes import shown_on_terminal
 from PIL import Image
-from plotted_runs import DIP, LONG, MARKUP, MATH, NAN, ODD_KEY, SPIKE, long_loss
+from plotted_runs import MARKUP, MATH, ODD_KEY
+from plotted_runs import paired_lake as paired_lake
 from plotted_runs import plotted_lake as plotted_lake
 from trainer_logs import entries, write_file, write_state
 
-from runlake.cli.charts.chart import Chart, Line, Path
-from runlake.cli.charts.lines import PlotRequest, plot
+from runlake.cli.charts.chart import Chart, Panel, Style
 from runlake.cli.charts.terminal import text
-from runlake.warehouse.query.warehouse import SnapshotReader
+from runlake.warehouse.query.line_points import Path
+from runlake.warehouse.query.lines import Line
 
-PLAIN = PlotRequest("reward", (), None, (), "step", 1, False, None, 10)
+
+def chart_with(values):
+    lines = {place: Line(Path([1.0, 2.0], y)) for place, y in enumerate(values.values())}
+    return Chart([Panel("loss", lines)], [Style(name, place) for place, name in enumerate(values)], "step")
 
 
-def lines_of(lake, **choices):
-    drawn = SnapshotReader(lake.path).read(lambda session: plot(session, PLAIN._replace(**choices)))
-    return {line.label: line for line in drawn.chart.lines}
+def svg_strokes(path):
+    """For each panel, the colour of each of its lines and whether it is dashed."""
+    panels = [node for node in ElementTree.parse(path).iter() if node.get("id", "").startswith("axes_")]
+    styles = [
+        [line[0].get("style") for line in panel if line.get("id").startswith("line2d")] for panel in panels
+    ]
+    return [[(re.search("stroke: (#\\w+)", one)[1], "dasharray" in one) for one in own] for own in styles]
 
 
 def svg_texts(path):
@@ -38,48 +46,9 @@ def test_a_rising_curve_rises_in_the_terminal(plotted_lake):
 
 
 def test_colour_tells_lines_apart_in_a_terminal_and_names_cannot_steer_it():
-    lines = [Line("a\x1b[2J", Path([1.0, 2.0], [1.0, 2.0])), Line("b", Path([1.0, 2.0], [2.0, 1.0]))]
-    drawn = text(Chart("loss", "step", lines, log=False), colored=True)
+    drawn = text(chart_with({"a\x1b[2J": [1.0, 2.0], "b": [2.0, 1.0]}), colored=True)
     assert len(set(re.findall(r"\x1b\[38;5;(\d+)m", drawn))) == 2
     assert "\x1b[2J" not in drawn and "a\\x1b[2J" in drawn
-
-
-@pytest.mark.parametrize(("axis", "last"), [("step", 20), ("epoch", 2), ("tokens", 2000), ("progress", 0.5)])
-def test_axes(plotted_lake, axis, last):
-    path = lines_of(plotted_lake, patterns=("slow-1",), axis=axis)["slow-1"].path
-    assert (path.x[-1], path.y[-1], len(path.x)) == (last, 21, 20)
-
-
-def test_smoothing_is_drawn_over_the_logged_values(plotted_lake):
-    line = lines_of(plotted_lake, patterns=("slow-1",), smoothing=3)["slow-1"]
-    assert line.path.y[:4] == [2, 2.5, 3, 4]
-    assert line.raw.y[:4] == [2, 3, 4, 5]
-
-
-def test_thinning_keeps_spikes_ends_and_logged_values(plotted_lake):
-    line = lines_of(plotted_lake, metric="loss", patterns=("long",))["long"]
-    assert 1000 < len(line.path.x) <= 2002
-    assert {1, SPIKE, DIP, LONG} <= set(line.path.x)
-    assert line.path.y == [long_loss(int(step)) for step in line.path.x]
-    assert line.non_finite_at == [NAN]
-
-
-@pytest.mark.parametrize(("spread", "half"), [("std", 1), ("ci", 4.303 / 3**0.5)])
-def test_seed_bands(plotted_lake, spread, half):
-    lines = lines_of(plotted_lake, spread=spread)
-    assert list(lines) == ["fast-* (n=3)", "other-reward", "slow-* (n=3)"]
-    fast = lines["fast-* (n=3)"]
-    assert fast.path.y[-1] == 62
-    assert (fast.band.low[-1], fast.band.high[-1]) == pytest.approx((62 - half, 62 + half), abs=0.01)
-    assert lines["other-reward"].band is None
-
-
-def test_variants_are_not_averaged_in_a_group(plotted_lake):
-    lines = lines_of(plotted_lake, patterns=("slow-*", "other-reward"), spread="std", group_by=("status",))
-    assert {label: line.path.y[-1] for label, line in lines.items()} == {
-        "status=unfinished (n=1, other)": 10,
-        "status=unfinished (n=3, right + tidy)": 22,
-    }
 
 
 def test_group_by_and_where(plotted_lake):
@@ -99,8 +68,11 @@ def test_excluded_runs_are_drawn_only_when_named(lake, src):
     lake.ingest(src)
     lake.cli("tag", "broken", "excluded=true")
     result = lake.cli("plot", "loss")
-    assert "broken" not in result.stdout and "unless you name them: broken" in result.stderr
-    assert "broken" in lake.cli("plot", "loss", "broken", "--bands").stdout
+    assert "broken" not in result.stdout and "in another run: broken" in result.stderr
+    assert "broken" not in lake.run("plot", "loss", "*")
+    assert "broken" in lake.run("plot", "loss", "broken")
+    assert "broken" not in lake.run("plot", "loss", "broken", "kept", "--bands")
+    assert "Give a run's full name" in lake.cli("plot", "loss", "brok*").stderr
 
 
 @pytest.mark.parametrize(
@@ -129,6 +101,20 @@ def test_what_the_picture_cannot_show_is_said(plotted_lake, arguments, message):
         (["reward", "-o", "plot.gif"], 2, ".png or .svg"),
         (["reward", "-o", "missing/plot.png"], 1, "Cannot write missing/plot.png"),
         (["reward", "--smoothing", 0], 2, "--smoothing"),
+        ([], 2, "Name a metric"),
+        (["reward,los"], 1, "Did you mean loss"),
+        ([","], 1, "None of these runs logs ,"),
+        (["-m", "reward", "slo"], 1, "Did you mean slow-1"),
+        (["rewrd", "-m", "loss"], 1, "Did you mean reward"),
+        (["reward", "-x", "epohc"], 1, "Did you mean epoch"),
+        (["loss", "-x", "rewrd"], 1, "Did you mean reward"),
+        (["loss", "-x", "reward"], 1, "No run is left to draw"),
+        (["reward", "--label", "slow-7=a=b"], 1, "Did you mean slow-"),
+        (["reward", "--label", "slow-1"], 1, "RUN_OR_GROUP=TEXT"),
+        (["reward", "--ylabel", "a", "--ylabel", "b"], 1, "2 --ylabel for 1 panel"),
+        (["reward", "--legend", "up"], 2, "upper-left"),
+        (["reward", "--size", "900x600", "-o", "plot.png"], 2, "inches"),
+        (["reward", "--size", "4x3"], 2, "Add -o FILE"),
     ],
 )
 def test_mistakes(plotted_lake, arguments, code, message):
@@ -184,8 +170,9 @@ def test_a_terminal_without_colour_gets_symbols(plotted_lake, variables, colored
 
 
 def test_many_lines_have_a_symbol_each_without_colour():
-    lines = [Line(f"run{n}", Path([1.0, 2.0], [0.0, float(n)])) for n in range(30)]
-    legend = text(Chart("loss", "step", lines, log=False), colored=False).splitlines()[-30:]
+    legend = text(chart_with({f"run{n}": [0.0, float(n)] for n in range(30)}), colored=False).splitlines()[
+        -30:
+    ]
     assert len({re.sub(r"\x1b\[[\d;]*m", "", entry).split()[0] for entry in legend}) == 30
 
 
@@ -200,3 +187,67 @@ def test_a_closing_figure_is_told_from_a_metric_that_is_not_logged(lake, src, ar
     assert result.exit_code == 1 and "only a closing figure" in result.stderr
     assert "`runlake top eval/accuracy`" in result.stderr
     assert "0.75" in lake.cli("top", "eval/accuracy").stdout
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["reward,kl", "a-1"],
+        ["reward", "a-1", "-m", "kl"],
+        ["-m", "reward", "-m", "kl", "a-1"],
+        ["-m", "reward, kl,train/kl", "a-1"],
+    ],
+)
+def test_panels_in_the_terminal_have_one_legend(paired_lake, arguments):
+    rows = paired_lake.run("plot", *arguments).splitlines()
+    assert [row for row in rows if "train/" in row or "a-" in row] == ["train/reward", "train/kl", "⠒⠒ a-1"]
+
+
+def test_one_metric_against_another_in_the_terminal(paired_lake):
+    shown = paired_lake.run("plot", "eval/reward", "a-1", "-x", "kl", "--title", "T\x1b", "--legend", "none")
+    rows = shown.splitlines()
+    assert (*rows[:2], rows[-1].strip()) == ("T\\x1b", "eval/reward", "train/kl")
+    assert shown.count("•") == 2
+
+
+def test_a_run_or_group_has_one_colour_in_all_panels(plotted_lake, tmp_path):
+    blue, orange = "#4e79a7", "#f28e2b"
+    plotted_lake.run("plot", "reward,num_tokens", "other-reward", "slow-1", "-o", "plot.svg")
+    assert svg_strokes(tmp_path / "plot.svg") == [[(blue, False), (orange, False)], [(orange, False)]]
+    plotted_lake.run("plot", "reward", "other-reward", "slow-*", "--group-by", "status", "-o", "plot.svg")
+    assert svg_strokes(tmp_path / "plot.svg") == [[(blue, False), (blue, True)]]
+
+
+def test_titles_and_labels_can_be_set_and_stay_text(plotted_lake, tmp_path):
+    words = ["--title", MARKUP, "--xlabel", "$x$", "--ylabel", r"$\bad{ $", "--label", "seed=1=_one=$1$"]
+    plotted_lake.run("plot", "reward,num_tokens", "*-[12]", "--group-by", "seed", *words, "-o", "plot.svg")
+    wanted = {MARKUP, "$x$", r"$\bad{ $", "train/num_tokens", "_one=$1$ (n=2)", "seed=2 (n=2)"}
+    assert wanted <= svg_texts(tmp_path / "plot.svg")
+
+
+def test_a_label_may_name_a_run_by_its_id_or_its_group(plotted_lake):
+    start = plotted_lake.value("select run_id[:8] from runs where name = 'slow-1'")
+    labels = ["--label", f"{start}=Slow", "--label", "fast-*=Fast"]
+    shown = plotted_lake.run("plot", "reward", "slow-1", "fast-1", "--bands", *labels)
+    assert shown.splitlines()[-2:] == ["** Slow", "oo Fast"]
+
+
+@pytest.mark.parametrize("position", ["right", "below", "lower-right", "none"])
+def test_a_size_is_exact_wherever_the_legend_is(paired_lake, tmp_path, position):
+    arguments = ["reward", "-x", "kl", "--bands", "--size", "4x2.5", "--legend", position]
+    assert "does not fit" not in paired_lake.cli("plot", *arguments, "-o", "plot.svg").stderr
+    picture = ElementTree.parse(tmp_path / "plot.svg").getroot()
+    assert (picture.get("width"), picture.get("height")) == ("288pt", "180pt")
+    assert ("a-* (n=2)" in svg_texts(tmp_path / "plot.svg")) == (position != "none")
+
+
+def test_a_long_label_widens_the_figure_unless_its_size_is_given(paired_lake):
+    arguments = ["plot", "reward", "a-1", "--label", "a-1=" + "long " * 30, "-o", "plot.png"]
+    assert paired_lake.cli(*arguments).stderr == "Wrote plot.png.\n"
+    assert "does not fit" in paired_lake.cli(*arguments, "--size", "3x2").stderr
+
+
+def test_pdf_embeds_truetype_fonts(paired_lake, tmp_path):
+    paired_lake.run("plot", "reward,kl", "-o", "plot.pdf")
+    content = (tmp_path / "plot.pdf").read_bytes()
+    assert content.startswith(b"%PDF") and b"/FontFile2" in content and b"/Type3" not in content

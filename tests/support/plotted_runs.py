@@ -58,3 +58,26 @@ def plotted_lake(tmp_path_factory):
             assert lake.cli("rename", old, new).exit_code == 0
         assert lake.cli("tag", MARKUP, "note=<i>mine</i>").exit_code == 0
     return lake
+
+
+@pytest.fixture(scope="session")
+def paired_lake(tmp_path_factory):
+    """Four seeds whose metrics are logged at different steps. a-3 died at step 3, and a-4 is excluded."""
+    root = tmp_path_factory.mktemp("paired")
+    for seed in (1, 2, 3, 4):
+        history = []
+        for step in range(1, 4 if seed == 3 else 11):
+            entry = {"step": step, "reward": step + seed, "entropy": math.nan if step == 4 else -step}
+            entry |= {"kl": seed * step**2} if step % 2 == 0 else {}
+            entry |= {"top1,5": step / 10} if seed == 1 else {}
+            history.append(entry)
+            if step in (1, 5, 10):
+                history.append({"step": step, "eval_reward": 10.0 * step * seed})
+        write_state(root / "src" / f"a-{seed}", history, max_steps=10)
+        write_args(root / "src" / f"a-{seed}", learning_rate=0.1, seed=seed)
+    lake = Lake(root / "lake")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(root)
+        lake.ingest(root / "src")
+        lake.run("tag", "a-4", "excluded=true")
+    return lake

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from plotted_runs import DIP, LONG, MARKUP, NAN, SPIKE
+from plotted_runs import paired_lake as paired_lake
 from plotted_runs import plotted_lake as plotted_lake
 from trainer_logs import entries, write_args, write_file, write_state
 
@@ -70,6 +71,18 @@ def test_runs_where_and_metric_choose_what_is_in_it(plotted_lake):
         ("seed=2", 1, 60.5),
     ]
     assert said.startswith("Wrote report.html: 3 runs")
+
+
+def test_it_takes_the_runs_that_other_commands_take(paired_lake):
+    data, page, said = report(paired_lake)
+    runs = [(run["name"], run["group"], run["set_aside"]) for run in data["runs"]]
+    assert runs == [("a-1", "a-*", None), ("a-2", "a-*", None), ("a-3", None, "stopped early")]
+    for omission in ("in another run: a-4.", "a-3 (step 3)"):
+        assert omission in page and omission in said
+
+    data, _, _ = report(paired_lake, "a-*", "a-4")
+    assert (data["runs"][-1]["name"], data["runs"][-1]["set_aside"]) == ("a-4", "excluded")
+    assert {n for band in unpacked(data, "train/reward")["bands"] for n in band["n"]} == {2}
 
 
 def test_mixed_variants_are_warned_of_and_no_path_gets_in(plotted_lake):

@@ -5,6 +5,7 @@ import shutil
 import pytest
 from playwright import sync_api as playwright
 from plotted_runs import MARKUP, MATH, NAN, ODD_KEY, SPIKE
+from plotted_runs import paired_lake as paired_lake
 from plotted_runs import plotted_lake as plotted_lake
 from real_parts import missing
 
@@ -151,6 +152,20 @@ def test_bands(report, mode, half):
     assert band["y"][19:21] == pytest.approx([62 + half, 62 - half], abs=0.01)
     (group,) = report.rows("groups")
     assert (group["Group"], group["Mean"], group["95% interval"]) == ("fast-*", "60.5", "58.02 to 62.98")
+
+
+def test_bands_are_drawn_without_the_dead_and_the_excluded(opened, paired_lake, tmp_path):
+    paired_lake.run("report", "a-*", "a-4")
+    with opened.page.context.browser.new_page(offline=True) as page:
+        report = Report(page)
+        page.goto((tmp_path / "report.html").as_uri())
+        report.settle()
+        report.choose(mode="std")
+        assert report.legend() == ["a-* (n=2)"]
+        (hint,) = report.texts("#chart-hint")
+        assert "a-3 (stopped early)" in hint and "a-4 (excluded)" in hint
+        report.choose(mode="runs")
+        assert sorted(report.legend()) == ["a-1", "a-2", "a-3", "a-4"] and report.trouble == []
 
 
 def test_reward_components(report):

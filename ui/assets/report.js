@@ -96,12 +96,8 @@ const bandId = (row) => JSON.stringify([row.group_name, row.variant]);
 function chartLines(metric, matching, { window, mode }) {
   const logging = matching.filter((run) => metric.curves.has(run) || metric.marks.has(run));
   const ticked = matching.filter((run) => state.ticked.has(run));
-  const counting = logging.filter((run) => !run.set_aside);
-  const candidates = ticked.length
-    ? logging.filter((run) => state.ticked.has(run))
-    : counting.length
-      ? counting
-      : logging;
+  const counting = logging.filter((run) => mode === "runs" || !run.set_aside);
+  const candidates = ticked.length ? logging.filter((run) => state.ticked.has(run)) : counting;
 
   const inView = metric.bands.filter(
     (band) => mode !== "runs" && band.axis === state.axis && band.window === window,
@@ -134,7 +130,9 @@ function chartLines(metric, matching, { window, mode }) {
   colors.assign(lines.map((line) => line.id));
 
   const lacking = ticked.filter((run) => !logging.includes(run)).map((run) => run.name);
-  const aside = counting.length ? logging.filter((run) => run.set_aside).map((run) => run.name) : [];
+  const aside = logging
+    .filter((run) => mode !== "runs" && run.set_aside)
+    .map((run) => `${run.name} (${run.set_aside})`);
   const unseen = [...lineOf.keys()]
     .filter((run) => bandOf(run) && metric.marks.has(run))
     .map((run) => run.name);
@@ -160,7 +158,7 @@ function chartLines(metric, matching, { window, mode }) {
     offAxis.length && `No ${state.axis} logged in ${listed(offAxis)}.`,
     ticked.length
       ? "Only ticked runs are drawn."
-      : aside.length && `Excluded or contained, so drawn only if ticked: ${listed(aside)}.`,
+      : aside.length && `In no band, and drawn only if ticked: ${listed(aside)}.`,
     lacking.length && `No such curve in ${listed(lacking)}.`,
   ];
   return {

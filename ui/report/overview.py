@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from ...warehouse.checks.health import checks_session
@@ -21,15 +21,21 @@ _FINDINGS_BYTES = 1_500_000
 
 
 def run_table(
-    session: Session, run_ids: Sequence[str], group_of: Mapping[str, str], omissions: list[str]
+    session: Session,
+    run_ids: Sequence[str],
+    group_of: Mapping[str, str],
+    ungrouped: Collection[str],
+    omissions: list[str],
 ) -> dict[str, Any]:
+    """`ungrouped` are the runs that no group takes, not even one of their own. `set_aside` says why."""
     rows = session.rows(
         "select run_id, runs.name, runs.experiment, runs.trainer, runs.model, runs.status, runs.step_unit, "
         "runs.steps_done, runs.steps_planned, "
         "(select string_agg(tag || '=' || tag_value, ' ' order by tag) from tags "
         "where tags.run_id = runs.run_id) as tags, "
         "case when holder.name is not null then 'contained in ' || holder.name "
-        "when runs.run_id not in (select run_id from _counted_runs) then 'excluded' end as set_aside "
+        "when runs.run_id not in (select run_id from _counted_runs) then 'excluded' "
+        f"when {among(ungrouped)} then 'stopped early' end as set_aside "
         "from runs left join (select run_id as holder_id, name from runs) as holder "
         f"on runs.contained_in = holder.holder_id where {among(run_ids)}"
     ).dicts()

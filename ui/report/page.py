@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,15 +12,16 @@ import polars as pl
 from jinja2.utils import htmlsafe_json_dumps
 from plotly.offline import get_plotlyjs
 
-from ...warehouse.errors import RunlakeError
 from ...warehouse.query.comparability import comparison_warnings
+from ...warehouse.query.line_choice import runs_to_draw
+from ...warehouse.query.lines import AXIS_LABELS
 from ...warehouse.query.metric_lookup import resolve_metric
 from ...warehouse.query.run_filter import among
-from ...warehouse.query.run_selection import groups_query, select_runs
+from ...warehouse.query.run_selection import group_runs, groups_query
 from ...warehouse.query.session import Session
 from ...warehouse.version import VERSION
 from ...warehouse.wording import counted, listed
-from ..chart_style import AXIS_LABELS, PALETTE
+from ..chart_style import PALETTE
 from .curves import CurveReader, packed
 from .overview import health, run_table
 from .plan import Key, kept_points, keys_by_importance, plan_bands, plan_curves
@@ -57,12 +57,18 @@ def build_report(session: Session, request: ReportRequest) -> Report:
     asked = [resolve_metric(session, name, run_ids, closing_figures=True).key for name in request.metrics]
     keys = keys_by_importance(session, run_ids, asked)
 
-    group_of = dict(session.rows(groups_query(session, run_ids, request.group_by)).rows)
-    sizes = Counter(group_of.values())
-    group_of = {run_id: group for run_id, group in group_of.items() if request.group_by or sizes[group] > 1}
+    groups = group_runs(session, run_ids, request.group_by)
+    omissions += [f"Groups and bands: {note}" for note in groups.notes]
+    group_of = {
+        run_id: group
+        for group, members in groups.members.items()
+        for run_id in members
+        if request.group_by or len(members) > 1
+    }
+    ungrouped = set(run_ids).difference(*groups.members.values())
     reader = CurveReader(session, run_ids, groups_query(session, group_of, request.group_by))
     data: dict[str, Any] = {
-        **run_table(session, run_ids, group_of, omissions),
+        **run_table(session, run_ids, group_of, ungrouped, omissions),
         **health(session, run_ids, omissions),
         "components": packed(reader.components().write_json()),
         "axes": AXIS_LABELS,
@@ -80,14 +86,14 @@ def build_report(session: Session, request: ReportRequest) -> Report:
         details.append(f"The metrics left out are {listed(dropped, _MOST_KEYS_NAMED)}.")
 
     opening = [resolve_metric(session, key.key, run_ids, closing_figures=True) for key in keys[:1]]
-    page = _render(data, request, [*omissions, *details], len(omissions))
-    return Report(page, len(run_ids), omissions, comparison_warnings(session, opening, run_ids))
+    page = _render(data, request, [*omissions, *groups.warnings, *details], len(omissions))
+    warnings = groups.warnings + comparison_warnings(session, opening, run_ids)
+    return Report(page, len(run_ids), omissions, warnings)
 
 
 def _runs_with_room(session: Session, request: ReportRequest, omissions: list[str]) -> list[str]:
-    names = select_runs(session, request.patterns, request.where)
-    if not names:
-        raise RunlakeError("The warehouse holds no runs. Load some with `runlake ingest PATH`.")
+    names, notes = runs_to_draw(session, request.patterns, request.where, singly=True)
+    omissions += notes
     if len(names) <= MOST_RUNS:
         return list(names)
     latest = session.rows(

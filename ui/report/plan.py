@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from ...warehouse.query.lines import AXIS_LABELS
 from ...warehouse.query.run_filter import among
 from ...warehouse.query.session import Session
-from ..chart_style import AXIS_LABELS
 
 # What people look at first, in that order. Reward components come after the first few.
 _HEADLINES = (
