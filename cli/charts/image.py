@@ -41,6 +41,7 @@ _STYLE = {
     "axes.axisbelow": True,
     "axes.formatter.limits": (-4, 6),
     "grid.color": "#e6e8ec",
+    "lines.linewidth": 1.4,
     "legend.fontsize": "small",
 }
 
@@ -125,7 +126,7 @@ def _draw_line(axes: Axes, chart: Chart, line: Line, style: Style) -> None:
 
     is_short = len(line.path.x) <= _FEW_POINTS
     if chart.is_scatter(line):
-        axes.plot(*line.path, **stroke | {"linewidth": 0.7}, alpha=0.4 if is_short else 0.15)
+        axes.plot(*line.path, **stroke, linewidth=0.7, alpha=0.4 if is_short else 0.15)
         axes.plot(*line.path, "o", color=shade, alpha=0.75, markersize=4 if is_short else 3, mew=0)
     else:
         axes.plot(*line.path, **stroke, marker="o" if is_short else "", markersize=3)
@@ -138,11 +139,7 @@ def _draw_line(axes: Axes, chart: Chart, line: Line, style: Style) -> None:
 
 def _stroke(style: Style) -> dict[str, Any]:
     turn, shade = divmod(style.shade, len(PALETTE))
-    return {
-        "color": PALETTE[shade],
-        "linestyle": _DASHES[(turn + style.part) % len(_DASHES)],
-        "linewidth": 1.4,
-    }
+    return {"color": PALETTE[shade], "linestyle": _DASHES[(turn + style.part) % len(_DASHES)]}
 
 
 def _add_legend(figure: Figure, chart: Chart) -> None:
@@ -162,8 +159,8 @@ def _add_legend(figure: Figure, chart: Chart) -> None:
     def add(columns: int) -> tuple[Legend, float, float]:
         place: Any = "outside right upper" if position == "right" else "outside lower center"
         legend = figure.legend(handles, labels, loc=place, ncols=columns, frameon=False)
-        wide, high = legend.get_window_extent().size / figure.dpi + 0.15
-        return legend, wide, high
+        box = legend.get_window_extent()
+        return legend, box.width / figure.dpi + 0.15, box.height / figure.dpi + 0.15
 
     width, height = figure.get_size_inches()
     legend, wide, high = add(1)

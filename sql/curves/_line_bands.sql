@@ -15,15 +15,18 @@ create macro _line_bands(source, keys, is_paired, points) as table
         where is_paired
     ),
 
+    owners as (select distinct line_points.run_id, line_points.line from line_points),
+
     gridded as (
         select
-            aligned.grid_id as line,
+            owners.line,
             aligned.run_id,
             aligned.x as place,
             any_value(aligned.value) filter (where aligned.key = 'x') as x,
             any_value(aligned.value) filter (where aligned.key = 'y') as y
         from _on_grids('coordinates', points) as aligned
-        group by aligned.grid_id, aligned.run_id, aligned.x
+        inner join owners on aligned.run_id = owners.run_id
+        group by owners.line, aligned.run_id, aligned.x
     ),
 
     variants as (

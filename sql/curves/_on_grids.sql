@@ -3,10 +3,12 @@
 -- key, x, value and grid_id, which is equal for curves that share a grid.
 -- Grain: one row per run, key and grid point.
 create macro _on_grids(source, points) as table
-    with placed as materialized (
+    with given as (select * from query_table(source)),
+
+    placed as materialized (
     -- Rounded epochs and times repeat.
         select given.grid_id, given.run_id, given.key, given.x, avg(given.value) as value
-        from query_table(source) as given
+        from given
         where given.x is not null
         group by given.grid_id, given.run_id, given.key, given.x
     ),
@@ -34,26 +36,11 @@ create macro _on_grids(source, points) as table
         where spans.places > points
     ),
 
-    segments as (
-        select
-            placed.*,
-            lead(placed.x) over (partition by placed.run_id, placed.key order by placed.x) as next_x,
-            lead(placed.value) over (partition by placed.run_id, placed.key order by placed.x) as next_value
-        from placed
-    ),
-
     wanted as (
         select logging.run_id, logging.key, grid.x
         from (select distinct placed.grid_id, placed.run_id, placed.key from placed) as logging
         inner join grid on logging.grid_id = grid.grid_id
     )
 
-    select
-        segments.grid_id,
-        segments.run_id,
-        segments.key,
-        wanted.x,
-        _interpolated(wanted.x, segments.x, segments.value, segments.next_x, segments.next_value) as value
-    from wanted
-    asof join segments on wanted.run_id = segments.run_id and wanted.key = segments.key and wanted.x >= segments.x
-    where wanted.x = segments.x or segments.next_x is not null
+    select found.run_id, found.key, found.x, found.value
+    from _values_at('placed', 'wanted') as found

@@ -1,16 +1,16 @@
 -- One curve against another, paired at the steps of whichever has fewer points in the run. Where the other lacks such
--- a step it is interpolated, never extrapolated. Smoothing comes after pairing, so that both means cover the same steps.
+-- a step it is interpolated, never extrapolated. Smoothing comes after pairing, so both means cover the same steps.
 -- Grain: one row per run and paired step.
 create macro _paired_points(y_key, x_key, smoothing, run_ids) as table
     with sides as materialized (
     -- One key at a time, so that each scan skips the other metrics.
-        select ys.run_id, 'y' as side, ys.step, ys.value from _curve_points([y_key], 'step', 1, run_ids) as ys
+        select ys.run_id, 'y' as key, ys.step as x, ys.value from _curve_points([y_key], 'step', 1, run_ids) as ys
         union all
-        select xs.run_id, 'x' as side, xs.step, xs.value from _curve_points([x_key], 'step', 1, run_ids) as xs
+        select xs.run_id, 'x' as key, xs.step as x, xs.value from _curve_points([x_key], 'step', 1, run_ids) as xs
     ),
 
     sparser as (
-        select sides.run_id, if(2 * count(*) filter (where sides.side = 'x') < count(*), 'x', 'y') as side
+        select sides.run_id, if(2 * count(*) filter (where sides.key = 'x') < count(*), 'x', 'y') as key
         from sides
         group by sides.run_id
     ),
@@ -23,40 +23,21 @@ create macro _paired_points(y_key, x_key, smoothing, run_ids) as table
     ),
 
     wanted as (
-        select sides.run_id, sides.step, unnest(['x', 'y']) as side
+        select sides.run_id, sides.x, unnest(['x', 'y']) as key
         from sides
-        inner join sparser on sides.run_id = sparser.run_id and sides.side = sparser.side
-        anti join broken on sides.run_id = broken.run_id and sides.step = broken.step
-    ),
-
-    segments as (
-        select
-            sides.*,
-            lead(sides.step) over (partition by sides.run_id, sides.side order by sides.step) as next_step,
-            lead(sides.value) over (partition by sides.run_id, sides.side order by sides.step) as next_value
-        from sides
-    ),
-
-    halves as (
-        select
-            wanted.*,
-            wanted.step != segments.step as is_interpolated,
-            _interpolated(wanted.step, segments.step, segments.value, segments.next_step, segments.next_value) as value
-        from wanted
-        asof join segments
-            on wanted.run_id = segments.run_id and wanted.side = segments.side and wanted.step >= segments.step
-        where wanted.step = segments.step or segments.next_step is not null
+        inner join sparser on sides.run_id = sparser.run_id and sides.key = sparser.key
+        anti join broken on sides.run_id = broken.run_id and sides.x = broken.step
     ),
 
     pairs as (
         select
             halves.run_id,
-            halves.step,
-            any_value(halves.value) filter (where halves.side = 'x') as x,
-            any_value(halves.value) filter (where halves.side = 'y') as y,
+            halves.x as step,
+            any_value(halves.value) filter (where halves.key = 'x') as x,
+            any_value(halves.value) filter (where halves.key = 'y') as y,
             bool_or(halves.is_interpolated) as is_interpolated
-        from halves
-        group by halves.run_id, halves.step
+        from _values_at('sides', 'wanted') as halves
+        group by halves.run_id, halves.x
         having count(*) = 2
     )
 
