@@ -24,6 +24,8 @@ from .legend import INSIDE
 _DASHES = ("-", "--", ":", "-.", (0, (8, 2)), (0, (5, 1.5, 1, 1.5, 1, 1.5)))
 # A line of so few points also gets a dot on each.
 _FEW_POINTS = 15
+# So many dots are drawn fainter.
+_CROWD = 300
 _MOST_BARS = 30
 # In inches: a chart of one panel, and each panel of several, without the legend.
 _ALONE = (7.0, 4.2)
@@ -125,9 +127,11 @@ def _draw_line(axes: Axes, chart: Chart, line: Line, style: Style) -> None:
         axes.fill_between(*line.band, color=shade, alpha=0.18, linewidth=0)
 
     is_short = len(line.path.x) <= _FEW_POINTS
-    if chart.is_scatter(line):
-        axes.plot(*line.path, **stroke, linewidth=0.7, alpha=0.4 if is_short else 0.15)
-        axes.plot(*line.path, "o", color=shade, alpha=0.75, markersize=4 if is_short else 3, mew=0)
+    if chart.is_scatter(line) and is_short:
+        axes.plot(*line.path, **stroke, linewidth=0.6, marker="o", markersize=4)
+    elif chart.is_scatter(line):
+        alpha = 0.75 if len(line.path.x) <= _CROWD else 0.3
+        axes.plot(*line.path, "o", color=shade, alpha=alpha, markersize=3.5, markeredgewidth=0)
     else:
         axes.plot(*line.path, **stroke, marker="o" if is_short else "", markersize=3)
     if chart.is_paired:

@@ -153,6 +153,10 @@ def test_curves_that_are_hard_to_scale(lake, src, tmp_path):
             assert re.search("[\u2801-\u28ff]", "".join(drawn[:-1])), (metric, log)
             lake.cli("plot", metric, *log, "-o", "plot.svg")
             assert f"train/{metric}" in svg_texts(tmp_path / "plot.svg")
+    for axis in ("flat", "tiny", "blown"):
+        assert "•" in lake.run("plot", "lone,blown", "-x", axis)
+        lake.run("plot", "lone,blown", "-x", axis, "--log", "--smoothing", 2, "-o", "plot.svg")
+        assert {"train/lone", f"train/{axis}"} <= svg_texts(tmp_path / "plot.svg")
     assert "beyond ±1e+100" in lake.cli("plot", "blown").stderr
     assert "never above zero" in lake.cli("plot", "flat", "--log").stderr
     assert "no finite value" in lake.cli("plot", "all_nan").stderr

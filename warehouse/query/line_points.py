@@ -14,6 +14,7 @@ Spread = Literal["std", "ci"]
 
 # More than a picture has room for, so thinning does not show.
 _BUCKETS = 1000
+_MOST_PAIRS = 5000
 _BAND_POINTS = 300
 _MOST_MARKS = 200
 
@@ -74,10 +75,12 @@ def placed_runs(session: "Session", curve: Curve, run_ids: Collection[str]) -> d
 def run_paths(session: "Session", curve: Curve, run_ids: Collection[str]) -> dict[str, Path]:
     if not run_ids:
         return {}
+    # Keeping each stretch's extremes would hollow out a cloud of pairs.
+    kept = f"_evenly_thinned('drawn', {_MOST_PAIRS})" if curve.is_paired else f"_thinned('drawn', {_BUCKETS})"
     rows = session.rows(
         f"with drawn as ({curve.query(run_ids)}) "
         "select run_id, list(x order by step), list(value order by step) "
-        f"from _thinned('drawn', {_BUCKETS}) group by run_id"
+        f"from {kept} group by run_id"
     ).rows
     return {run_id: Path(x, y) for run_id, x, y in rows}
 

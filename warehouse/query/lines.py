@@ -123,7 +123,7 @@ def _axis_metric(session: "Session", wanted: str, run_ids: Collection[str]) -> M
         return find_curve(session, wanted, run_ids)
     except RunlakeError as error:
         near = nearest(wanted, AXIS_LABELS) if wanted else []
-        hint = f"Did you mean {near[0]}? " if near else ""
+        hint = f"Did you mean {near[0]}? " if near and near[0] not in str(error) else ""
         axes = ", ".join(AXIS_LABELS)
         raise RunlakeError(f"The x axis is {axes} or a metric. {hint}{error}") from error
 

@@ -120,6 +120,12 @@ def test_one_metric_against_another(paired_lake, metric, axis, smoothing, x, y):
     assert line.path == (x, y)
 
 
+def test_many_pairs_are_thinned_evenly(plotted_lake):
+    path = lines_of(plotted_lake, "loss", patterns=("long",), axis="loss")["long"].path
+    finite = [step for step in range(1, LONG + 1) if step != NAN]
+    assert path.x == path.y == [long_loss(step) for step in finite[2::4]]
+
+
 def test_pairing_says_what_it_filled_in_or_lacks(paired_lake):
     assert read(paired_lake, "reward", patterns=("a-1",), axis="kl").notes == []
     found = read(paired_lake, "eval/reward", patterns=("a-1", "a-3"), axis="kl")
