@@ -1,0 +1,103 @@
+"""Which settings go with a metric's final figure."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from ..errors import RunlakeError
+from ..wording import counted, listed
+from .answer import Answer
+from .definitions import quote_text
+from .metric_lookup import resolve_metric
+from .run_filter import id_list
+from .run_selection import take_runs
+
+if TYPE_CHECKING:
+    from .session import Session
+
+Row = dict[str, Any]
+
+_FIGURES = ("tail_mean", "last_value", "best_value", "gain")
+_RUN_COLUMNS = ("name", "steps_done", "left_out", "is_short", "is_broken")
+
+
+def explain(
+    session: "Session",
+    metric: str,
+    patterns: Sequence[str] = (),
+    where: str | None = None,
+    figure: str = "tail_mean",
+    pooled: bool = False,
+) -> Answer:
+    """The rows of `param_effects` for the chosen runs, and what was left out of them."""
+    if figure not in _FIGURES:
+        raise RunlakeError(f"There is no figure called {figure}. Give one of: {', '.join(_FIGURES)}.")
+    taken = take_runs(session, patterns, where)
+    if not taken.names:
+        raise RunlakeError(" ".join(["No run is left to explain.", *taken.notes]))
+    curve = resolve_metric(session, metric, taken.names, closing_figures=True)
+    # One query gives both the effects and the runs, so that the params are read once.
+    both = session.frame(
+        f"""
+        with chosen_members as materialized (
+            from _sweep_runs({quote_text(curve.key)}, '{figure}', {id_list(taken.names)}, {bool(pooled)})
+        )
+        from (
+            from _param_effects('chosen_members')
+            union all by name
+            select sweep, {", ".join(_RUN_COLUMNS)} from chosen_members
+        )
+        order by sweep, abs(effect)::float desc nulls last, param, name
+        """
+    )
+    is_run = both["name"].is_not_null()
+    frame = both.filter(~is_run).drop(_RUN_COLUMNS)
+    runs = both.filter(is_run).select("sweep", *_RUN_COLUMNS).to_dicts()
+    used = [run for run in runs if run["left_out"] is None]
+    notes = [*taken.notes, *_left_out(runs, curve.key, figure), *_sweep_notes(used, set(frame["sweep"]))]
+    return Answer(frame, notes, _doubts(used))
+
+
+def _left_out(runs: Sequence[Row], key: str, figure: str) -> list[str]:
+    causes = {
+        "stopped early": "they stop well before the others",
+        "no figure": f"their {key} has no {figure}",
+        "no settings": "they record no settings",
+    }
+    named = {cause: [run for run in runs if run["left_out"] == cause] for cause in causes}
+    return [
+        f"Left out, as {causes[cause]}: {_names(own, with_steps=cause == 'stopped early')}."
+        for cause, own in named.items()
+        if own
+    ]
+
+
+def _sweep_notes(used: Sequence[Row], explained: set[int]) -> list[str]:
+    notes = []
+    if idle := [run for run in used if run["sweep"] not in explained]:
+        notes.append(f"Too few runs to compare, as no setting varies among those of a kind: {_names(idle)}.")
+    if (sweeps := len({run["sweep"] for run in used})) > 1:
+        notes.append(
+            f"These runs are taken as {counted(sweeps, 'sweep')}, as they differ in variant, trainer, step "
+            "unit or, unless pooled, in which settings their experiments vary."
+        )
+    return notes
+
+
+def _doubts(used: Sequence[Row]) -> list[str]:
+    warnings = []
+    if short := [run for run in used if run["is_short"]]:
+        warnings.append(
+            "These runs are shorter than the others, and their logs do not say whether they finished: "
+            f"{_names(short, with_steps=True)}. To leave one out, tag it excluded=true."
+        )
+    if broken := [run for run in used if run["is_broken"]]:
+        warnings.append(
+            f"These figures may hide a divergence in {_names(broken)}: the curve has NaN or infinite points, "
+            "or is a loss that ends at exactly 0. To leave one out, tag it excluded=true."
+        )
+    return warnings
+
+
+def _names(runs: Sequence[Row], with_steps: bool = False) -> str:
+    steps = " (step {steps_done:,})" if with_steps else ""
+    return listed(sorted(run["name"] + steps.format_map(run) for run in runs))
