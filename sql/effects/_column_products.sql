@@ -2,7 +2,13 @@
 -- zero, and has no column.
 -- Grain: one row per sweep and pair of columns.
 create macro _column_products(run_values, configurations, knots, weights) as table
-    with tried as (select * from query_table(configurations)),
+    with all_run_values as (select * from query_table(run_values)),
+
+    all_knots as (select * from query_table(knots)),
+
+    all_weights as (select * from query_table(weights)),
+
+    tried as (select * from query_table(configurations)),
 
     entries as (
         select tried.sweep, 0 as i, false as may_enter, tried.run_id, tried.runs, tried.mean as x
@@ -12,9 +18,9 @@ create macro _column_products(run_values, configurations, knots, weights) as tab
             knotted.sweep, knotted.i, knotted.role = 'free' as may_enter, tried.run_id, tried.runs,
             coalesce(weighted.weight, 0) as x
         from tried
-        inner join query_table(run_values) as valued on tried.run_id = valued.run_id
-        inner join query_table(knots) as knotted on valued.sweep = knotted.sweep and valued.param = knotted.term
-        left join query_table(weights) as weighted
+        inner join all_run_values as valued on tried.run_id = valued.run_id
+        inner join all_knots as knotted on valued.sweep = knotted.sweep and valued.param = knotted.term
+        left join all_weights as weighted
             on
                 knotted.sweep = weighted.sweep and knotted.term = weighted.term and knotted.knot = weighted.knot
                 and valued.level = weighted.level

@@ -2,7 +2,11 @@
 -- (`tangled`) and those that nearly always changed along (`near`). Its variance is `leverage` times that of a run.
 -- Grain: one row per sweep, term and pair of knots.
 create macro _knot_contrasts(knots, products, fit) as table
-    with fitted as (select * from query_table(fit)),
+    with all_knots as (select * from query_table(knots)),
+
+    all_products as (select * from query_table(products)),
+
+    fitted as (select * from query_table(fit)),
 
     knotted as materialized (
         select
@@ -12,10 +16,10 @@ create macro _knot_contrasts(knots, products, fit) as table
             sqrt(raw.cell) as spread,
             if(own.has_entered, slope.cell, 0) as height,
             bool_and(coalesce(own.has_entered, given.knot = 1)) over (partition by given.sweep, given.term) as is_whole
-        from query_table(knots) as given
+        from all_knots as given
         left join fitted as own on given.sweep = own.sweep and given.i = own.i and given.i = own.j
         left join fitted as slope on given.sweep = slope.sweep and given.i = slope.i and slope.j = 0
-        left join query_table(products) as raw on given.sweep = raw.sweep and given.i = raw.i and given.i = raw.j
+        left join all_products as raw on given.sweep = raw.sweep and given.i = raw.i and given.i = raw.j
     ),
 
     -- Each column j that stayed out, as a sum of those that entered.

@@ -2,11 +2,13 @@
 -- curve has two to five, and the polynomial through them gives the numbers between.
 -- Grain: one row per sweep, term, knot, and value in whose result that knot has a part.
 create macro _knot_weights(run_values, settings, configurations) as table
-    with valued as (select * from query_table(run_values)),
+    with all_settings as (select * from query_table(settings)),
+
+    valued as (select * from query_table(run_values)),
 
     modelled as (
         select named.*, count(*) filter (where named.role = 'free') over (partition by named.sweep) as free_terms
-        from query_table(settings) as named
+        from all_settings as named
         where named.param = named.term and named.role != 'label'
     ),
 

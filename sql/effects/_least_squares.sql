@@ -3,13 +3,15 @@
 -- the inverse matrix if j has too, and else i's coefficient for j. Where neither has, it holds what is left unexplained.
 -- Grain: one row per sweep and pair of columns.
 create macro _least_squares(products) as table
-    with recursive partialled as (
+    with recursive all_products as (select * from query_table(products)),
+
+    partialled as (
         select
             given.sweep, given.i, given.j, given.cell,
             if(given.may_enter and given.i = given.j, 1e-9 * given.cell, null) as negligible,
             false as has_entered,
             false as is_done
-        from query_table(products) as given
+        from all_products as given
         union all
         select
             cells.sweep, cells.i, cells.j,

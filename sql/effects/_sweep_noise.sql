@@ -2,7 +2,13 @@
 -- Seeds that agree exactly add no degree of freedom. The variance is NULL where nothing measures it.
 -- Grain: one row per sweep.
 create macro _sweep_noise(configurations, settings, fit) as table
-    with seeds as (
+    with all_configurations as (select * from query_table(configurations)),
+
+    all_settings as (select * from query_table(settings)),
+
+    all_fit as (select * from query_table(fit)),
+
+    seeds as (
         select
             tried.sweep,
             count(*) as size,
@@ -12,20 +18,20 @@ create macro _sweep_noise(configurations, settings, fit) as table
             sum(if(tried.squares > 0, tried.runs - 1, 0)) as seed_df,
             -- Rounding leaves about this much of a perfect fit.
             1e-12 * var_pop(tried.mean) * sum(tried.runs) + 1e-24 * sum(tried.runs * tried.mean * tried.mean) as rounding
-        from query_table(configurations) as tried
+        from all_configurations as tried
         group by tried.sweep
     ),
 
     grids as (
         select named.sweep, sum(ln(named.levels)) as log_size
-        from query_table(settings) as named
+        from all_settings as named
         where named.role = 'free' and named.param = named.term
         group by named.sweep
     ),
 
     misfits as (
         select fitted.sweep, min(fitted.cell) filter (where fitted.i = 0) as squares, count_if(fitted.has_entered) as used
-        from query_table(fit) as fitted
+        from all_fit as fitted
         where fitted.i = fitted.j
         group by fitted.sweep
     ),

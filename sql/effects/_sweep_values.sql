@@ -1,8 +1,10 @@
 -- The value that each run of _sweep_runs has for each setting that varies in its sweep. Unset is a value. `level`
 -- numbers a setting's values from 1: unset, then texts, then numbers in rising order.
 -- Grain: one row per run and setting.
-create macro _sweep_values(members) as table
-    with taken as (select * from query_table(members) where sweep is not null),
+create macro _sweep_values(members, recorded) as table
+    with all_recorded as (select * from query_table(recorded)),
+
+    taken as (select * from query_table(members)),
 
     -- Where settings do not tell experiments apart, something unrecorded may differ, such as the data.
     blocked as (
@@ -12,10 +14,10 @@ create macro _sweep_values(members) as table
         having count(distinct taken.experiment) > count(distinct taken.held) and count(taken.varied) > 0
     ),
 
-    unpacked as (select taken.sweep, unnest(taken.settings, recursive := true) from taken),
-
     given as materialized (
-        select unpacked.*, false as is_block from unpacked
+        select taken.sweep, varying.*, false as is_block
+        from taken
+        inner join all_recorded as varying on taken.run_id = varying.run_id
         union all by name
         select
             taken.sweep, taken.run_id, 'experiment' as param, taken.experiment as value_text,

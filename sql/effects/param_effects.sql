@@ -23,11 +23,12 @@
 -- key: The curve.
 -- variant: As in series.
 create macro param_effects(curve, figure := 'tail_mean', run_ids := null, pooled := false) as table
-    with sweep_members as materialized (
+    with asked_results as (
         select *
-        from _sweep_runs(regexp_replace(_key_of(curve), '^summary/(train|eval|test)_', '\1/'), figure, run_ids, pooled)
+        from _run_results(regexp_replace(_key_of(curve), '^summary/(train|eval|test)_', '\1/'), figure, run_ids, pooled)
     )
 
-    select effects.*
-    from _param_effects('sweep_members') as effects
-    order by effects.sweep asc, abs(effects.effect) desc nulls last, effects.param asc
+    select effects.* exclude (name, steps_done, left_out, is_short, is_broken)
+    from _explained('asked_results') as effects
+    where effects.param is not null
+    order by effects.sweep asc, abs(effects.effect)::float desc nulls last, effects.param asc

@@ -38,14 +38,10 @@ def explain(
     # One query gives both the effects and the runs, so that the params are read once.
     both = session.frame(
         f"""
-        with chosen_members as materialized (
-            from _sweep_runs({quote_text(curve.key)}, '{figure}', {id_list(taken.names)}, {bool(pooled)})
+        with chosen_results as (
+            from _run_results({quote_text(curve.key)}, '{figure}', {id_list(taken.names)}, {bool(pooled)})
         )
-        from (
-            from _param_effects('chosen_members')
-            union all by name
-            select sweep, {", ".join(_RUN_COLUMNS)} from chosen_members
-        )
+        from _explained('chosen_results')
         order by sweep, abs(effect)::float desc nulls last, param, name
         """
     )

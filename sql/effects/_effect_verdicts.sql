@@ -1,13 +1,11 @@
--- param_effects for the runs of _sweep_runs.
+-- The rows of param_effects.
 -- Grain: one row per sweep and setting that varies in it.
-create macro _param_effects(members) as table
-    with effect_values as materialized (select * from _sweep_values(members)),
+create macro _effect_verdicts(members, run_values, settings, term_effects) as table
+    with all_members as (select * from query_table(members)),
 
-    effect_roles as materialized (select * from _setting_roles('effect_values')),
+    all_settings as (select * from query_table(settings)),
 
-    effect_settings as materialized (select * from _effect_terms('effect_values', 'effect_roles')),
-
-    estimates as materialized (select * from _term_effects(members, 'effect_values', 'effect_settings')),
+    all_term_effects as (select * from query_table(term_effects)),
 
     sweeps as (
         select
@@ -17,27 +15,8 @@ create macro _param_effects(members) as table
             min(taken.variant) as variant,
             min(taken.better) as better,
             string_agg(distinct taken.experiment, ', ' order by taken.experiment) as experiments
-        from query_table(members) as taken
+        from all_members as taken
         group by taken.sweep
-    ),
-
-    linked as (
-        select estimates.sweep, estimates.term, unnest(list_distinct(
-            flatten([[estimates.term], coalesce(estimates.tangled, []), coalesce(estimates.near, [])])
-        )) as partner
-        from estimates
-    ),
-
-    partners as (
-        select
-            own.sweep, own.param,
-            string_agg(other.param, ', ' order by other.param) as confounded_with,
-            bool_or(other.term = own.term) as has_twin
-        from effect_settings as own
-        inner join linked on own.sweep = linked.sweep and own.term = linked.term
-        inner join effect_settings as other on linked.sweep = other.sweep and linked.partner = other.term
-        where other.param != own.param and other.role = 'free'
-        group by own.sweep, own.param
     ),
 
     described as (
@@ -63,14 +42,15 @@ create macro _param_effects(members) as table
                     then if(sweeps.better = 'max', estimates.highest_run, estimates.lowest_run)
             end as best_run,
             sweeps.runs, sweeps.key, sweeps.variant, sweeps.experiments
-        from effect_settings as named
+        from all_settings as named
         inner join sweeps on named.sweep = sweeps.sweep
-        left join estimates on named.sweep = estimates.sweep and named.term = estimates.term
-        left join partners on named.sweep = partners.sweep and named.param = partners.param
+        left join all_term_effects as estimates on named.sweep = estimates.sweep and named.term = estimates.term
+        left join _setting_partners(settings, term_effects) as partners
+            on named.sweep = partners.sweep and named.param = partners.param
         where not named.is_block
     ),
 
-    texts as (select run_id, param, coalesce(shown, '(unset)') as shown from effect_values)
+    texts as (select run_id, param, coalesce(shown, '(unset)') as shown from query_table(run_values))
 
     select
         described.param,
