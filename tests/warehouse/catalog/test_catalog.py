@@ -24,6 +24,7 @@ MACRO_CALLS = [
     "first_reached('reward', 1.0)",
     "group_curves('reward', points := 5)",
     "group_stats()",
+    "param_effects('reward')",
     "group_differences((select min(group_name) from run_groups where group_size > 1))",
 ]
 
