@@ -99,7 +99,7 @@ def _remarks(rows: Sequence[Row]) -> list[str]:
         return listed([row["param"] for row in rows if row["verdict"] == verdict])
 
     remarks = [
-        f"Of its {row['distinct_values']} values, {row['param']} does best at {_value(row['best_at'])}."
+        f"{row['param']} does best at about {_value(row['best_at'])}."
         for row in rows
         if row["best_at"] is not None and row["distinct_values"] > 2
     ]
@@ -114,6 +114,8 @@ def _remarks(rows: Sequence[Row]) -> list[str]:
         remarks.append(f"{counted(more, 'more such set')} not shown. For all of them, use --format csv.")
     if names := having("too few runs"):
         remarks.append(f"Too few runs to judge {names}. Add seeds, or change fewer settings at once.")
+    if names := having("too many values"):
+        remarks.append(f"Not judged, as there are too many values to fit: {names}.")
     if names := having("no spread"):
         remarks.append(f"These runs show no noise against which to judge {names}. Does the seed take effect?")
     if names := having("derived"):

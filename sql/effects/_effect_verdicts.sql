@@ -27,7 +27,7 @@ create macro _effect_verdicts(members, run_values, settings, term_effects) as ta
             if(estimates.effect is null, null, estimates.to_run) as to_run,
             case
                 when named.role = 'derived' then 'derived'
-                when named.role = 'label' then 'too few runs'
+                when named.role = 'unfit' then 'too many values'
                 when estimates.df = 0 and not estimates.seeds_agree then 'too few runs'
                 when partners.has_twin or estimates.tangled is not null then 'confounded'
                 when estimates.margin is null then 'no spread'

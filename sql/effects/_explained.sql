@@ -1,5 +1,5 @@
--- The steps from _run_results to the rows of param_effects, which have a `param`, beside a row for each run, which has a
--- `name`. The steps are text because DuckDB 1.1 forgets `materialized` in a stored macro, and would then repeat each
+-- The steps from _run_results to the rows of param_effects, which have a `param`, beside a row for each run, which has
+-- a `name`. The steps are text because DuckDB 1.1 forgets `materialized` in a stored macro, and would then repeat each
 -- of them hundreds of times.
 -- Grain: one row per sweep and setting, and one per run.
 create macro _explained(results) as table

@@ -24,14 +24,15 @@ create macro _knot_contrasts(knots, products, fit) as table
 
     -- Each column j that stayed out, as a sum of those that entered.
     makeup as materialized (
-        select fitted.sweep, fitted.j, part.term, part.i, if(fitted.i = fitted.j, -1, fitted.cell) as share, whole.role
+        select fitted.sweep, fitted.j, part.term, part.i, whole.role, if(fitted.i = fitted.j, -1, fitted.cell) as share
         from fitted
         inner join knotted as part on fitted.sweep = part.sweep and fitted.i = part.i
         inner join knotted as whole on fitted.sweep = whole.sweep and fitted.j = whole.i
         where
             not whole.has_entered and (
                 fitted.i = fitted.j
-                or part.has_entered and abs(fitted.cell) * part.spread > if(whole.role = 'free', 1e-4, 0.2) * whole.spread
+                or part.has_entered
+                and abs(fitted.cell) * part.spread > if(whole.role = 'free', 1e-4, 0.2) * whole.spread
             )
     ),
 

@@ -9,7 +9,7 @@ create macro _knot_weights(run_values, settings, configurations) as table
     modelled as (
         select named.*, count(*) filter (where named.role = 'free') over (partition by named.sweep) as free_terms
         from all_settings as named
-        where named.param = named.term and named.role != 'label'
+        where named.param = named.term and named.role != 'unfit'
     ),
 
     sizes as (select sweep, count(*) as size from query_table(configurations) group by sweep),
@@ -28,7 +28,7 @@ create macro _knot_weights(run_values, settings, configurations) as table
         select
             seen.sweep, seen.term,
             min(seen.number) filter (where seen.number > 0) as low,
-            max(seen.number) as high,
+            max(seen.number) filter (where seen.number > 0) as high,
             coalesce(min(seen.number) >= 0 and high > 5 * low and count(*) filter (where seen.number > 0) > 2 and (
                 abs(avg(ln(if(seen.number > 0, seen.number, null))) - (ln(low) + ln(high)) / 2) / ln(high / low)
                 < abs(avg(if(seen.number > 0, seen.number, null)) - (low + high) / 2) / (high - low)
@@ -51,8 +51,9 @@ create macro _knot_weights(run_values, settings, configurations) as table
             placed.sweep, placed.term,
             min(placed.level) as first_level,
             count(*) - 1 as span,
-            greatest(1, least(4, count(*) // 3, round(least(min(sizes.size) / 2, 120) / min(modelled.free_terms))))
-                ::integer as degree
+            greatest(1, least(4, count(*) // 3, round(
+                least(min(sizes.size) / 2, 120) / min(modelled.free_terms)
+            )))::integer as degree
         from placed
         inner join modelled on placed.sweep = modelled.sweep and placed.term = modelled.term
         inner join sizes on placed.sweep = sizes.sweep

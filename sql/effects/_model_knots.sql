@@ -1,5 +1,5 @@
--- Numbers the knots of _knot_weights, and gives each a run that has its value. Terms with more values come first, as they
--- can carry the effects of those that changed along with them.
+-- Numbers the knots of _knot_weights, and gives each a run that has its value. Terms with more values come first, as
+-- they can carry the effects of those that changed along with them.
 -- Grain: one row per sweep, term and knot.
 create macro _model_knots(run_values, settings, weights) as table
     with all_settings as (select * from query_table(settings)),

@@ -6,9 +6,11 @@ create macro _setting_partners(settings, term_effects) as table
     all_settings as (select * from query_table(settings)),
 
     linked as (
-        select estimates.sweep, estimates.term, unnest(list_distinct(
-            flatten([[estimates.term], coalesce(estimates.tangled, []), coalesce(estimates.near, [])])
-        )) as partner
+        select
+            estimates.sweep, estimates.term,
+            unnest(list_distinct(
+                flatten([[estimates.term], coalesce(estimates.tangled, []), coalesce(estimates.near, [])])
+            )) as partner
         from all_term_effects as estimates
     )
 

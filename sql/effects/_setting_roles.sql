@@ -1,4 +1,4 @@
--- What each setting of _sweep_values is to the model: `free`, `derived` from others, or a `label` with too many texts.
+-- What each setting of _sweep_values is to the model: `free`, `derived` from others, or `unfit`, with too many texts.
 -- Grain: one row per sweep and setting.
 create macro _setting_roles(run_values) as table
     with valued as (select * from query_table(run_values)),
@@ -27,7 +27,7 @@ create macro _setting_roles(run_values) as table
                 when regexp_matches(
                     counts.param, '^state\.max_steps$|(^|\.)(effective|total|global|generation)_(train_)?batch_size$'
                 ) then 2
-                when starts_with(counts.param, 'state.') then 1
+                when counts.param like 'state.%' and counts.param not like 'state.trial_params.%' then 1
                 -- It may name the configuration, as the path of a config file does.
                 when
                     counts.numbers = 0 and counts.levels > 3
@@ -60,7 +60,10 @@ create macro _setting_roles(run_values) as table
         from tiered
         inner join valued on tiered.sweep = valued.sweep and tiered.param = valued.param
         inner join lower_tiers on valued.run_id = lower_tiers.run_id
-        where tiered.tier in (1, 2) or starts_with(tiered.param, 'model.')
+        where
+            (tiered.tier in (1, 2) or tiered.param like 'model.%')
+            -- A run that saved no state has not set it otherwise.
+            and (valued.shown is not null or tiered.param not like 'state.%')
         group by tiered.sweep, tiered.param, cause
     ),
 
@@ -71,7 +74,7 @@ create macro _setting_roles(run_values) as table
     )
 
     select
-        tiered.sweep, tiered.param, tiered.is_block, tiered.levels, tiered.numbers, tiered.is_curve,
-        case when tiered.is_label then 'label' when followers.is_derived then 'derived' else 'free' end as role
+        tiered.sweep, tiered.param, tiered.is_block, tiered.runs, tiered.levels, tiered.numbers, tiered.is_curve,
+        case when tiered.is_label then 'unfit' when followers.is_derived then 'derived' else 'free' end as role
     from tiered
     left join followers on tiered.sweep = followers.sweep and tiered.param = followers.param

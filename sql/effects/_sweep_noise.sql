@@ -17,20 +17,23 @@ create macro _sweep_noise(configurations, settings, fit) as table
             sum(tried.runs - 1) as repeats,
             sum(if(tried.squares > 0, tried.runs - 1, 0)) as seed_df,
             -- Rounding leaves about this much of a perfect fit.
-            1e-12 * var_pop(tried.mean) * sum(tried.runs) + 1e-24 * sum(tried.runs * tried.mean * tried.mean) as rounding
+            (1e-12 * var_pop(tried.mean) + 1e-24 * avg(tried.mean * tried.mean)) * sum(tried.runs) as rounding
         from all_configurations as tried
         group by tried.sweep
     ),
 
     grids as (
-        select named.sweep, sum(ln(named.levels)) as log_size
+        select named.sweep, sum(ln(named.levels)) as log_size, bool_or(named.is_curve) as has_curve
         from all_settings as named
         where named.role = 'free' and named.param = named.term
         group by named.sweep
     ),
 
     misfits as (
-        select fitted.sweep, min(fitted.cell) filter (where fitted.i = 0) as squares, count_if(fitted.has_entered) as used
+        select
+            fitted.sweep,
+            min(fitted.cell) filter (where fitted.i = 0) as squares,
+            count(*) filter (where fitted.has_entered) as used
         from all_fit as fitted
         where fitted.i = fitted.j
         group by fitted.sweep
@@ -49,8 +52,8 @@ create macro _sweep_noise(configurations, settings, fit) as table
                     or misfit_squares / misfit_df
                     < seeds.seed_squares / seeds.repeats * (1 + 2 * sqrt(2 / misfit_df + 2 / seeds.seed_df))
                     then 'both'
-                -- Settings interact, or a curve is too stiff. More seeds would not average that out, but a full grid does.
-                when grids.log_size > ln(seeds.size) + 1e-9 then 'misfit'
+                -- A curve is too stiff, or settings interact. More seeds average out neither; a full grid, the latter.
+                when grids.has_curve or grids.log_size > ln(seeds.size) + 1e-9 then 'misfit'
                 else if(seeds.is_balanced, 'seeds', 'both')
             end as source
         from seeds

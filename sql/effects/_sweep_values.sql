@@ -26,10 +26,12 @@ create macro _sweep_values(members, recorded) as table
         where taken.sweep in (select blocked.sweep from blocked)
     ),
 
+    sizes as (select distinct taken.sweep, taken.sweep_runs from taken),
+
     differing as (
         select given.sweep, given.param, given.is_block
         from given
-        inner join (select distinct taken.sweep, taken.sweep_runs from taken) as sizes on given.sweep = sizes.sweep
+        inner join sizes on given.sweep = sizes.sweep
         group by given.sweep, given.param, given.is_block
         having min(given.mark) != max(given.mark) or count(*) < min(sizes.sweep_runs)
     ),
@@ -60,4 +62,5 @@ create macro _sweep_values(members, recorded) as table
         filled.sweep, filled.param, filled.is_block, filled.run_id, filled.model, filled.value_number, filled.mark,
         numbered.shown, numbered.level
     from filled
-    inner join numbered on filled.sweep = numbered.sweep and filled.param = numbered.param and filled.mark = numbered.mark
+    inner join numbered
+        on filled.sweep = numbered.sweep and filled.param = numbered.param and filled.mark = numbered.mark

@@ -43,5 +43,5 @@ create macro _term_effects(knot_contrasts, sweep_noise) as table
         partition by bounded.sweep, bounded.term
         order by
             is_clear desc, bounded.tangled is null desc, abs(bounded.effect)::float desc nulls last,
-            bounded.low_i asc, bounded.high_i asc
+            len(bounded.tangled) desc, bounded.low_i asc, bounded.high_i asc
     ) = 1

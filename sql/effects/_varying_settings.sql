@@ -6,7 +6,10 @@ create macro _varying_settings(chosen) as table
 
     -- Most params never change, and this finds them without converting their values.
     recorded as materialized (
-        select params.param, count(params.value_text) as uses, min(params.value_text) = max(params.value_text) as is_same
+        select
+            params.param,
+            count(params.value_text) as uses,
+            min(params.value_text) = max(params.value_text) as is_same
         from params
         where params.run_id in (select given_runs.run_id from given_runs)
         group by params.param
@@ -31,9 +34,13 @@ create macro _varying_settings(chosen) as table
             try_cast(tags.tag_value as double) as value_number,
             coalesce(value_number::varchar, tags.tag_value) as compared
         from tags
-        where _param_kind(tags.tag) = 'setting' and tags.tag not in (select params.param from params union select 'excluded')
+        where
+            _param_kind(tags.tag) = 'setting' and tags.tag != 'excluded'
+            and tags.tag not in (select params.param from params)
         union all
-        select given_runs.run_id, 'model' as param, given_runs.model as value_text, null as value_number, value_text
+        select
+            given_runs.run_id, 'model' as param, given_runs.model as value_text, null as value_number,
+            given_runs.model as compared
         from given_runs
         where not exists (select wanted.param from wanted where wanted.param = 'model')
     )

@@ -11,7 +11,8 @@
 -- ci_low: Lower end of its interval. The intervals of all the settings of a sweep hold together with 95% confidence.
 -- ci_high: Upper end.
 -- verdict: better or worse (higher or lower, if neither is better) where the effect is clear and this setting's own;
---     else within noise, confounded, derived (from other settings), no spread, or too few runs.
+--     else within noise, confounded, derived (from other settings), no spread, too few runs, or too many
+--     values.
 -- runs: Runs in the sweep.
 -- confounded_with: The settings that always or nearly always changed with it, separated by a comma and a space.
 -- best_at: The value with the best fitted figure, where the verdict is better or worse.

@@ -65,7 +65,10 @@ def grid(**values):
 
 def played(configurations, truth, seeds=1, noise=1.0, chance=None):
     chance = chance or random.Random(0)
-    return [Run(one, truth(one) + chance.gauss(0, noise)) for one in configurations for _ in range(seeds)]
+    spread = noise if callable(noise) else lambda _: noise
+    return [
+        Run(one, truth(one) + chance.gauss(0, spread(one))) for one in configurations for _ in range(seeds)
+    ]
 
 
 def drawn(chance, runs, inert=2):
@@ -110,11 +113,11 @@ def planted(one):
     return 20 * peak(one["lr"]) + 3 * one["bias"]
 
 
-def claims(design, truth, sweeps):
+def claims(design, truth, sweeps, noise=1.0):
     """The settings that are claimed to have an effect, in each of so many sweeps."""
     chance = random.Random(1)
     made = {
-        str(number): played(design.configurations(chance), truth, design.seeds, chance=chance)
+        str(number): played(design.configurations(chance), truth, design.seeds, noise, chance)
         for number in range(sweeps)
     }
     return [
@@ -127,10 +130,12 @@ if __name__ == "__main__":
     count = int(sys.argv[1])
     for title, design in DESIGNS.items():
         none, some = claims(design, lambda _: 0, count), claims(design, planted, count)
+        uneven = claims(design, lambda _: 0, count, lambda one: 5 if one["lr"] > 2e-3 else 1)
         tallies = (
             sum(map(bool, none)),
             sum(bool(found - {"lr", "bias"}) for found in some),
             sum("lr" in found for found in some),
             sum("bias" in found for found in some),
+            sum(map(bool, uneven)),
         )
         print(f"| {title} |", " | ".join(f"{tally / count:.1%}" for tally in tallies), "|", flush=True)
