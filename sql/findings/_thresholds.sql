@@ -19,6 +19,8 @@
 -- no_learning_standard_errors: Standard errors by which the reward or the loss must have improved.
 -- overfitting_worsening: How much worse than its best an evaluation must end, as a share of that best.
 -- length_growth_factor: Times their opening length that completions must reach.
+-- stalled_intervals: Times its usual logging interval that an unfinished run must have been silent.
+-- stalled_minutes: Minutes that it must have been silent too.
 select
     coalesce(max(if(setting = 'min_points', value, null)), 10) as min_points,
     coalesce(max(if(setting = 'non_finite_share', value, null)), 0.05) as non_finite_share,
@@ -38,5 +40,7 @@ select
         as zero_variance_groups_critical_share,
     coalesce(max(if(setting = 'no_learning_standard_errors', value, null)), 2) as no_learning_standard_errors,
     coalesce(max(if(setting = 'overfitting_worsening', value, null)), 0.1) as overfitting_worsening,
-    coalesce(max(if(setting = 'length_growth_factor', value, null)), 1.5) as length_growth_factor
+    coalesce(max(if(setting = 'length_growth_factor', value, null)), 1.5) as length_growth_factor,
+    coalesce(max(if(setting = 'stalled_intervals', value, null)), 10) as stalled_intervals,
+    coalesce(max(if(setting = 'stalled_minutes', value, null)), 15) as stalled_minutes
 from _check_settings

@@ -19,6 +19,7 @@ with checks (check_name, needs_rl) as (
     ('grad_spike', false),
     ('no_learning', false),
     ('overfitting', false),
+    ('stalled', false),
     ('entropy_collapse', true),
     ('kl_blowup', true),
     ('truncation', true),
@@ -38,6 +39,8 @@ all_verdicts as (
     select 'no_learning' as check_name, * from _check_no_learning
     union all by name
     select 'overfitting' as check_name, * from _check_overfitting
+    union all by name
+    select 'stalled' as check_name, * from _check_stalled
     union all by name
     select 'entropy_collapse' as check_name, * from _check_entropy_collapse
     union all by name
