@@ -17,7 +17,7 @@ from ..query.older_formats import as_declared, stored_columns
 from ..query.user_views import UserViews, create_user_views
 from ..storage.run_params import RUN_PARAMS
 from ..storage.snapshot import Snapshot
-from ..tables import ACKNOWLEDGEMENTS, PUBLIC_TABLES, SAMPLE_BATCHES, SAMPLE_TABLES, TABLES
+from ..tables import ACKNOWLEDGEMENTS, ACTIVITY, PUBLIC_TABLES, SAMPLE_BATCHES, SAMPLE_TABLES, TABLES
 from .views import Columns, changing_table, declared_table, marker_schema, stand_in
 
 log = logging.getLogger("runlake")
@@ -26,7 +26,7 @@ log = logging.getLogger("runlake")
 _SETTINGS = {"storage_compatibility_version": "v1.0.0", "threads": 1}
 # Views are stored parsed, and 1.x has no function by this name: its parser makes a CASE of it.
 _IF_FOR_OLD_DUCKDB = 'create macro "if"(test, yes, no) as case when test then yes else no end'
-_DECLARED_TABLES = (*PUBLIC_TABLES, ACKNOWLEDGEMENTS, SAMPLE_BATCHES, *SAMPLE_TABLES)
+_DECLARED_TABLES = (*PUBLIC_TABLES, ACTIVITY, ACKNOWLEDGEMENTS, SAMPLE_BATCHES, *SAMPLE_TABLES)
 _FIXED_TABLES: dict[str, Columns] = {
     **{table.name: {column.name: column.type for column in table.columns} for table in _DECLARED_TABLES},
     SETTINGS_TABLE: {"setting": "varchar", "value": "double"},
