@@ -10,6 +10,8 @@ from ..warehouse.storage import parquet, parts
 from ..warehouse.storage.parquet import Row
 from ..warehouse.storage.transaction import Transaction
 from ..warehouse.tables import (
+    ACTIVITY,
+    CHECKPOINT_SIZES,
     CHECKPOINTS,
     FILES,
     FORGOTTEN,
@@ -26,7 +28,9 @@ from ..warehouse.tables import (
     TAGS,
     Table,
 )
+from .activity import Activity
 from .completions.batches import SampleBatch, arrange
+from .crawl.checkpoint_sizes import CheckpointSize
 from .identity.logs import Link, Summary
 from .sources.files import parent_of
 
@@ -95,6 +99,15 @@ class Ledger:
         return set(self._columns(GIVEN_NAMES)[0])
 
     @cached_property
+    def activity(self) -> dict[str, Activity]:
+        """Of the unfinished runs."""
+        return {row.run_id: row for row in map(Activity, *self._columns(ACTIVITY))}
+
+    @cached_property
+    def checkpoint_sizes(self) -> dict[str, CheckpointSize]:
+        return {row.checkpoint_path: row for row in map(CheckpointSize, *self._columns(CHECKPOINT_SIZES))}
+
+    @cached_property
     def sample_batches(self) -> list[SampleBatch]:
         batches = list(map(SampleBatch, *self._columns(SAMPLE_BATCHES)))
         self._stored_batch_ids = {batch.batch_id for batch in batches}
@@ -151,7 +164,8 @@ class Ledger:
         # Where a step was saved twice, the last wins: one on disk, and checkpoint-N over last-checkpoint.
         saved.sort(key=lambda one: (one[2].held, "/checkpoint-" in one[1], one[1]))
         checkpoints = {
-            (run_id, link.saved_step): (parent_of(path), link.held, None) for run_id, path, link in saved
+            (run_id, link.saved_step): (parent_of(path), link.held, self._bytes_of(path, link))
+            for run_id, path, link in saved
         }
         log_links = [
             (log_id, path, *link) for log_id in self.logs for path, link in self.links[log_id].items()
@@ -164,6 +178,9 @@ class Ledger:
         self._stage(LINKS, log_links)
         self._stage(RUN_FILES, {link[:2] for link in links})
         self._stage(CHECKPOINTS, [(*key, *rest) for key, rest in checkpoints.items()])
+        folders = {parent_of(source.file_path) for source in sources}
+        self._stage(CHECKPOINT_SIZES, [one for path, one in self.checkpoint_sizes.items() if path in folders])
+        self._stage(ACTIVITY, [row for run_id, row in self.activity.items() if run_id in self.runs])
         if "tags" in vars(self):
             self._stage(TAGS, [(run_id, *tag) for run_id in self.runs for tag in self.tags[run_id].items()])
         for table, rows in (
@@ -173,6 +190,12 @@ class Ledger:
             (RUN_ALIASES, [row for row in self.merged if row["run_id"] in self.runs]),
         ):
             self.transaction.replace(table, parquet.from_rows(table, rows))
+
+    def _bytes_of(self, state: str, link: Link) -> int | None:
+        """A checkpoint that is gone keeps its size, but not if another run's has taken its place."""
+        size, source = self.checkpoint_sizes.get(parent_of(state)), self.sources.get(state)
+        is_replaced = not link.held and source is not None and source.file_present
+        return size.checkpoint_bytes if size and not is_replaced else None
 
     def _save_sample_batches(self) -> None:
         """Samples follow their log: to another run, out of sight with a forgotten one, and away for good."""

@@ -12,13 +12,14 @@ from ..warehouse.errors import RunlakeError
 from ..warehouse.export.refresh import refresh_export
 from ..warehouse.location import PathLike
 from ..warehouse.storage import parquet
-from ..warehouse.storage.snapshot import find_snapshot
+from ..warehouse.storage.snapshot import Snapshot, find_snapshot
 from ..warehouse.storage.transaction import Transaction
 from ..warehouse.tables import FORMAT_VERSION, INGESTS, RUNS
 from ..warehouse.version import VERSION
 from . import forgetting
 from .completions.stage import CompletionLoad, Outcome, files_to_read, remove_present
 from .crawl.changes import OUTDATED, Changes, Reach
+from .crawl.checkpoint_sizes import note_sizes
 from .crawl.crawler import Crawler
 from .crawl.jobs import HomeJob, Verdict
 from .families import families_for
@@ -30,6 +31,7 @@ from .readers.trackio.reader import TrackioReader
 from .report import ExportFailed, FileProblem, Finding, IngestReport
 from .request import Paths, Request
 from .settlement import Settlement
+from .stalls import Watch
 from .transactions import open_dry_run, open_transaction
 from .workers.batch import BatchRunner
 from .workers.messages import Batch, BatchResult, Family, Waiting
@@ -100,6 +102,16 @@ def open_load(request: Request, progress: Progress | None = None) -> Iterator["L
         yield Load(request, transaction, progress)
 
 
+def _new_findings(before: Snapshot, after: Snapshot, run_ids: set[str]) -> list[Finding]:
+    if not run_ids:
+        return []
+    from ..warehouse.checks.new_findings import new_findings  # imports DuckDB
+
+    found = (Finding(**row) for row in new_findings(before, after, run_ids))
+    # A run that was dead when it was first seen is no news.
+    return [one for one in found if (one.check_name, one.severity) != ("stalled", "info")]
+
+
 class Load:
     def __init__(self, request: Request, transaction: Transaction, progress: Progress | None) -> None:
         self.request = request
@@ -108,6 +120,7 @@ class Load:
         self._started = time.time()
         self._ledger = Ledger(transaction)
         self._sources_before = dict(self._ledger.sources)
+        self._watch = Watch(self._ledger)
         self._jobs: dict[str, HomeJob] = {}
         self._settlement = Settlement(self._ledger, self._started)
         self._verdicts: dict[str, Verdict] = {}
@@ -122,9 +135,11 @@ class Load:
         request, sources = self.request, self._ledger.sources
         signatures = {path: source.signature for path, source in sources.items()}
         readers = readers_with(self._transaction.rules.get("console", ()))
-        crawler = Crawler(request.include, request.exclude, signatures, readers.values())
+        sizes = {} if request.reread else self._ledger.checkpoint_sizes
+        crawler = Crawler(request.include, request.exclude, signatures, readers.values(), sizes)
         crawl = crawler.crawl(request.roots, lambda folders: self._progress("Listing folders", folders, None))
-        self._completion_files = crawl.completions
+        self._found, self._completion_files = crawl.candidates, crawl.completions
+        self._has_new_sizes = note_sizes(self._ledger.checkpoint_sizes, crawl.checkpoints)
         self._reach = Reach(request.roots, crawl)
         self._changes = Changes(self._ledger, crawl, self._reach)
         self._jobs = {job.home: job for job in self._changes.jobs(request.reread)}
@@ -164,15 +179,15 @@ class Load:
         report = self._report(new, updated)
         report.files_read += completions.files_read
         unchanged = base and base.rules == transaction.rules and self._ledger.sources == self._sources_before
-        if not self.request.dry_run and (new or updated or completions.has_changed or not unchanged):
+        has_news = bool(new or updated or completions.has_changed or self._has_new_sizes or not unchanged)
+        self._watch.look(self._reach, self._found, has_news)
+        if not self.request.dry_run and (has_news or self._watch.has_news):
             self._ledger.save()
             self._record_ingest(report)
             snapshot = transaction.commit()
             report.snapshot = snapshot.number
-            if base and base.files_of(RUNS.name)[0].rows and (new or updated):
-                from ..warehouse.checks.new_findings import new_findings  # imports DuckDB
-
-                report.new_findings = [Finding(**row) for row in new_findings(base, snapshot, new | updated)]
+            if base and base.files_of(RUNS.name)[0].rows:
+                report.new_findings = _new_findings(base, snapshot, new | updated | self._watch.stalled)
         report.seconds = round(time.time() - self._started, 3)
         return report
 

@@ -103,10 +103,15 @@ class Settlement:
                     kept |= {} if run_id in self._changed else {"updated_at": known["updated_at"]}
                 ledger.runs[run_id] = {key: row.get(key) for key in RUNS.column_names} | kept
                 new += [] if known else [ledger.runs[run_id]]
+                before = ledger.activity.pop(run_id, None)
+                if activity := row["activity"]:
+                    ledger.activity[run_id] = activity.following(before)
         vanished = (ledger.runs.keys() | ledger.forgotten.keys()) - self._logs_of.keys()
         label_runs(ledger, new, {run_id: ledger.logs[self._heir_of(run_id)].run_id for run_id in vanished})
         for batch in ledger.sample_batches if self._heirs else ():
             batch.log_id = self._heir_of(batch.log_id)
+        for run_id in ledger.activity.keys() - ledger.runs.keys():
+            del ledger.activity[run_id]
         update_relations(ledger, self._openings)
         new_ids = {row["run_id"] for row in new}
         return new_ids, (self._changed & ledger.runs.keys()) - new_ids

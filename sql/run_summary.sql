@@ -11,8 +11,11 @@
 -- kl: Divergence from the reference model.
 -- entropy: Entropy of the model's predictions.
 -- completion_length: Mean tokens in a completion.
--- runtime_seconds: Training time, as the trainer reported it at the end.
+-- runtime_seconds: Training time, summed over launches: as each stated it, else by its logged times.
 -- closing_figures: The columns in which a closing figure stands in for a curve that the run lacks.
+-- gpu_hours: Each launch's hours times its GPUs, summed. NULL on a CPU, and where they are not recorded.
+-- progress: The share of its planned steps that it has done, from 0 to 1. A finished run has 1.
+-- seconds_left: From its last logged step to its last planned one, at its recent pace. NULL unless it was running.
 with headlines as (
     select
         run_id,
@@ -40,6 +43,16 @@ with headlines as (
             'train_loss', 'eval_loss', 'eval_reward', 'eval_accuracy', 'train_runtime'
         )
     group by run_id
+),
+
+spent as (
+    select
+        run_id,
+        sum(seconds) as seconds,
+        sum(seconds * gpus) / 3600 as gpu_hours,
+        arg_max(ended_because is not null, launch) as has_died
+    from launches
+    group by run_id
 )
 
 select
@@ -60,7 +73,7 @@ select
     headlines.kl,
     headlines.entropy,
     headlines.length as completion_length,
-    headlines.runtime_seconds,
+    coalesce(spent.seconds, headlines.runtime_seconds) as runtime_seconds,
     nullif(concat_ws(
         ', ',
         if(headlines.loss is null and headlines.closing_loss is not null, 'loss', null),
@@ -68,6 +81,20 @@ select
         if(headlines.eval_reward is null and headlines.closing_reward is not null, 'eval_reward', null),
         if(headlines.eval_accuracy is null and headlines.closing_accuracy is not null, 'eval_accuracy', null)
     ), '') as closing_figures,
-    runs.last_activity_at
+    runs.last_activity_at,
+    spent.gpu_hours,
+    case
+        when runs.status = 'finished' then 1
+        when runs.steps_planned > 0 and runs.steps_done >= 0 then least(runs.steps_done / runs.steps_planned, 1)
+    end as progress,
+    if(
+        _silences.was_alive and not _silences.is_stalled and not spent.has_died
+        and runs.source_present and runs.steps_planned >= runs.steps_done,
+        (runs.steps_planned::double - runs.steps_done) * _silences.step_seconds,
+        null
+    ) as seconds_left
 from runs
 left join headlines on runs.run_id = headlines.run_id
+left join spent on runs.run_id = spent.run_id
+left join _silences on runs.run_id = _silences.run_id
+order by runs.name

@@ -193,8 +193,9 @@ LAUNCHES = Table(
         Column("last_step", "bigint", "The last step that it logged, even if a later launch went back."),
         Column("began_at", "timestamptz", "Its first logged time."),
         Column("ended_at", "timestamptz", "Its last logged time."),
-        Column("seconds", "double", "The runtime that it stated, else the time between those two."),
+        Column("seconds", "double", "The runtime that it stated, else what its logged times come to."),
         Column("ended_because", "varchar", "The error or cancellation that its console capture ends in."),
+        Column("gpus", "bigint", "The GPUs that it had. NULL on a CPU, and where they are not recorded."),
     ),
     sharded=True,
 )
@@ -226,7 +227,7 @@ CHECKPOINTS = Table(
         _STEP,
         Column("checkpoint_path", "varchar", "The checkpoint's directory."),
         Column("on_disk", "boolean", "Whether it was still there, and still this run's, at the last load."),
-        Column("checkpoint_bytes", "bigint", "The size of all files in it. NULL if no load has listed it."),
+        Column("checkpoint_bytes", "bigint", "The size of all its files, when it was last found on disk."),
     ),
 )
 
@@ -380,6 +381,38 @@ LINKS = Table(
     ),
 )
 
+CHECKPOINT_SIZES = Table(
+    "_checkpoint_sizes",
+    "What each checkpoint measured, with what is needed to notice a change.",
+    ("checkpoint_path",),
+    (
+        Column("checkpoint_path", "varchar", "As in checkpoints."),
+        Column("listing", "bigint", "Hash of the names in it, and of its state's signature."),
+        Column("checkpoint_bytes", "bigint", "NULL if part of it could not be listed."),
+        Column("growing", "varchar", "JSON: the signatures of files that may not have been whole yet."),
+    ),
+)
+
+ACTIVITY = Table(
+    "_activity",
+    "The pace and the last sign of life of each unfinished run. The check stalled rests on it.",
+    ("run_id",),
+    (
+        _RUN_ID,
+        Column("log_id", "varchar", "The log that best tells whether it is alive."),
+        Column("step", "bigint", "As runs.steps_done."),
+        Column("logged_at", "timestamptz", "That log's last time, if it has times."),
+        Column("interval_seconds", "double", "The usual time between changes of that log, where known."),
+        Column("pause_seconds", "double", "The longest pause to be expected, such as an evaluation."),
+        Column("step_seconds", "double", "What a step has lately taken."),
+        Column("last_line", "varchar", "That of the latest launch's console capture."),
+        Column("is_self_timed", "boolean", "Whether the interval is by the log's clock, not by its files'."),
+        Column("active_at", "timestamptz", "Its last sign of life."),
+        Column("looked_at", "timestamptz", "The last stored load that would have seen a later one."),
+        Column("was_alive", "boolean", "Whether it ran while its folder was being loaded."),
+    ),
+)
+
 _BATCH_ID = Column("batch_id", "bigint", "The samples that were logged together. Copies of them share it.")
 _POSITION = Column("position", "bigint", "The sample's place in its batch, from 0.")
 
@@ -435,6 +468,7 @@ TABLES: dict[str, Table] = {
         *(RUNS, METRICS, SERIES, PARAMS, TAGS, CHECKPOINTS, SUPERSEDED, ANNOTATIONS),
         *(LOGS, LAUNCHES, RUN_ALIASES, FILES, RUN_FILES, INGESTS),
         *(HISTORIES, COPIES, FORGOTTEN, MERGED, GIVEN_NAMES, ACKNOWLEDGEMENTS, SOURCES, LINKS),
+        *(CHECKPOINT_SIZES, ACTIVITY),
         *(SAMPLE_BATCHES, SAMPLES, SAMPLE_REWARDS),
     )
 }

@@ -24,9 +24,11 @@ from ..readers.tensorboard.trainer_output import declared_output
 from ..readers.trackio.inbox import is_in_inbox
 from ..readers.trackio.reader import TrackioReader
 from ..readers.trainer.results import is_results_name
+from ..readers.trainer.state import FORMAT as STATE
 from ..readers.trainer.state import is_checkpoint, output_directory
 from ..sources.files import Folder, SourceFile, Storage, child_of, is_within, name_of, parent_of
 from ..sources.packed import plain_name, unpacked
+from .checkpoint_sizes import CheckpointSize, size_of
 from .unreadable_kinds import why_unreadable
 
 # Roles of a candidate, besides the format of the reader that claimed it.
@@ -107,6 +109,7 @@ class Crawl:
     skipped: dict[str, Skipped] = field(default_factory=dict)
     # Files of completions, which are read once the runs are known.
     completions: dict[str, SourceFile] = field(default_factory=dict)
+    checkpoints: dict[str, CheckpointSize] = field(default_factory=dict)
     # The roots, and the folders outside them that links led to.
     reach: list[str] = field(default_factory=list)
 
@@ -124,6 +127,7 @@ class _Visit(NamedTuple):
     subfolders: list[tuple[str, bool]]
     linked: list[str]
     completions: dict[str, SourceFile]
+    checkpoints: list[CheckpointSize]
 
 
 def recognise(file: SourceFile, requested: bool, readers: Iterable[Reader] = ()) -> Reader | None:
@@ -149,9 +153,10 @@ class Crawler:
         exclude: Sequence[str],
         signatures: Mapping[str, str],
         readers: Iterable[Reader],
+        checkpoint_sizes: Mapping[str, CheckpointSize],
     ) -> None:
         self._include, self._exclude = Globs(include), Globs(exclude)
-        self._signatures = signatures
+        self._signatures, self._checkpoint_sizes = signatures, checkpoint_sizes
         self._readers = list(readers)
         self._suffixes = tuple(
             {".json", ".jsonl", ".txt", ".csv", ".log"}.union(*(r.suffixes for r in self._readers))
@@ -183,6 +188,8 @@ class Crawler:
             crawl.skipped[skipped.path] = skipped
         crawl.reach += visit.linked
         crawl.completions |= visit.completions
+        for size in visit.checkpoints:
+            crawl.checkpoints[size.checkpoint_path] = size
 
     def _visit_all(
         self, storage: Storage, level: list[tuple[str, bool]], pool: ThreadPoolExecutor
@@ -197,7 +204,7 @@ class Crawler:
         return visits
 
     def _visit(self, storage: Storage, path: str, included: bool) -> _Visit:
-        visit = _Visit([], [], [], [], {})
+        visit = _Visit([], [], [], [], {}, [])
         try:
             files, subfolders, links = storage.list(path)
         except (FileNotFoundError, NotADirectoryError):
@@ -216,6 +223,7 @@ class Crawler:
             self._listings[path] = folder
         if files:
             self._find_candidates(storage, self._without_completions(storage, folder, visit), included, visit)
+            self._measure(folder, visit)
         if subfolders or links:
             skip = {name for reader in self._readers for name in reader.skip(folder)}
             for name in (*subfolders, *links):
@@ -249,14 +257,21 @@ class Crawler:
 
     def _visit_file(self, root: Root) -> _Visit:
         """A named file comes with the parameters and results beside it, as it would in a crawl."""
-        visit = _Visit([], [], [], [], {})
+        visit = _Visit([], [], [], [], {}, [])
         folder, name = self._look_at(root.storage, parent_of(root.path)), name_of(root.path)
         roles = self._roles(folder)
         roles.setdefault(name, self._loose(name, output_directory(folder.path)))
         for other, role in roles.items():
             if other == name or (role.name in (PARAMS, RESULTS) and roles[name].name != LOOSE):
                 self._add(root.storage, child_of(folder.path, other), role, other == name, visit)
+        self._measure(folder, visit)
         return visit
+
+    def _measure(self, folder: Folder, visit: _Visit) -> None:
+        states = [one.file for one in visit.candidates if one.role == STATE]
+        if states and is_checkpoint(folder.path):
+            state = min(states, key=lambda file: file.path)
+            visit.checkpoints.append(size_of(folder, state, self._checkpoint_sizes.get(folder.path)))
 
     def _roles(self, folder: Folder) -> dict[str, _Role]:
         """A packed file has the role of its plain name, unless a plug-in claims it as it is."""

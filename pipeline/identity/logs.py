@@ -19,6 +19,7 @@ ENOUGH_VALUES = 3
 DECLARED = (
     *("name", "experiment", "trainer", "status", "step_unit", "steps_done", "steps_planned"),
     *("best_step", "best_value", "started_at", "purge_step", "open_ended", "ended_because"),
+    *("last_line", "machine_gpus"),
 )
 
 
@@ -62,6 +63,8 @@ class Facts:
     purge_step: int | None = None
     open_ended: bool = False
     ended_because: str | None = None
+    last_line: str | None = None
+    machine_gpus: int | None = None
     owner: str | None = None
     # Modification times of its files, when they first and last added to it.
     first_written: float = 0.0
@@ -102,6 +105,9 @@ class Outline(NamedTuple):
     # The entry in which training closed, if none followed, and the runtime that it states.
     closed_at: int | None = None
     runtime: float | None = None
+    # How many closings state a runtime, and the points of its longest training curve.
+    runtimes: int = 0
+    training_entries: int = 0
     last_evaluation: int = -1
     from_start: bool = False
     # Its leading curve as float32, how many different values that opens with, and keys for the index.

@@ -136,6 +136,8 @@ def _per_log(keys: pl.DataFrame) -> list[dict]:
         has_elapsed=pl.max("elapsed").is_not_null(),
         closed_at=pl.when(closing >= training.fill_null(-1)).then(closing),
         runtime=of("value", _RUNTIME).max(),
+        runtimes=of("points", _RUNTIME).sum(),
+        training_entries=of("points", _TRAINING).max().fill_null(0),
         last_evaluation=of("last_entry", _EVALUATION).max().fill_null(-1),
     )
     return figures.sort("log").drop("log").to_dicts()

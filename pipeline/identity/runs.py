@@ -1,6 +1,7 @@
 """A run: the logs of one job, and what they say of it together."""
 
 import hashlib
+from collections import ChainMap
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,6 +10,8 @@ from typing import Any
 
 from ..names.rules import trainer_of
 from ..readers.trainer.results import FORMAT as RESULTS
+from .devices import gpus_of
+from .durations import Duration, duration_of
 from .launches import NEVER, cause_of_end
 from .logs import Param, RunLog
 from .params import set_params, source_name
@@ -117,27 +120,33 @@ class Run:
         return min(*times, *(log.facts.started_at or times[0] for log in self.logs)) if times else None
 
     def launches(self) -> Iterator[tuple]:
-        """Number, first and last step, beginning, end, seconds and cause of death of each."""
+        """Number, first and last step, beginning, end, seconds, cause of death and GPUs of each."""
         logs = [log for log in self.logs if log.outline.trains and not log.shifted] or self.logs
         by_launch: dict[int, list[RunLog]] = {}
         for log in logs:
             by_launch.setdefault(log.launch, []).append(log)
-        closing = {
-            log.through: log.outline.runtime for log in reversed(logs) if log.outline.closed_at is not None
-        }
+        # Results close the last launch, unless training went on after them.
+        results = [
+            log
+            for log in self.logs
+            if log.format == RESULTS and not 0 < log.outline.last_step < (self.reached or 0)
+        ]
+        durations: list[Duration] = []
         for number, members in sorted(by_launch.items()):
             own = [log for log in members if log.through == number]
-            timed = [log for log in own if log.outline.began is not None]
-            began = min(
-                (min(log.facts.started_at or NEVER, log.outline.began or 0) for log in timed), default=None
-            )
-            ended = max((log.outline.ended or 0 for log in timed), default=None)
             # Where only a state tells of a launch, it lasted until the next one's first step at least.
             following = (log.outline.first_step - 1 for log in by_launch.get(number + 1, members))
             last = max(log.outline.last_step for log in own) if own else min(following)
-            seconds = closing.get(number) or (ended - began if began and ended else None)
-            cause = cause_of_end(number, self.logs)
-            yield number, min(log.outline.first_step for log in members), last, began, ended, seconds, cause
+            durations.append(duration_of(number, logs + results, durations))
+            first = min(log.outline.first_step for log in members)
+            yield number, first, last, *durations[-1], cause_of_end(number, self.logs), self._gpus(number)
+
+    def _gpus(self, launch: int) -> int | None:
+        """A job may be resumed on other devices, so the launch's own settings come first."""
+        own = [log for log in self.logs if log.through == launch]
+        on_machine = max((log.facts.machine_gpus or 0 for log in own), default=0) or None
+        settings = [log.params for log in own if self.logs[1:]]
+        return gpus_of(ChainMap(*settings, self.params) if settings else self.params, on_machine)
 
     def _cut(self, log: RunLog) -> int:
         cuts = zip(log.points.series, log.spans, self.cuts.get(log, ()), strict=False)

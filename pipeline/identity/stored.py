@@ -140,7 +140,7 @@ def memory_has_changed(run: Run) -> bool:
 
 
 def _seen(log: RunLog) -> tuple:
-    declared = [getattr(log.facts, name) for name in DECLARED if name != "open_ended"]
+    declared = [getattr(log.facts, name) for name in DECLARED if name not in ("open_ended", "last_line")]
     return log.home, log.path, log.params, [note[::2] for note in log.notes], declared, set(log.points.series)
 
 

@@ -5,12 +5,14 @@ import pyarrow.parquet as pq
 
 from ...warehouse.storage import parquet
 from ...warehouse.storage.migrations import Migration
-from ...warehouse.tables import TABLES, Table
+from ...warehouse.tables import ACTIVITY, TABLES, Table
 
 
 def add_new_columns(migration: Migration) -> None:
     """Leaves alone the files that have them: the step before writes with today's declarations."""
     base = migration.base
+    if not base.files_of(ACTIVITY.name):
+        migration.rules["built_in"] = ""  # so the next load derives all runs again
     for file in base.files:
         table = TABLES.get(file.table)
         if table and file.rows and len(pq.read_schema(base.path_of(file))) < len(table.columns):

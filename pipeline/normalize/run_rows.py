@@ -18,6 +18,7 @@ from ..names.models import model_of
 from ..names.rules import UserRules
 from ..points import LATEST_TIME, of_key
 from ..sources.files import name_of, parent_of
+from .paces import activity_of
 
 
 def described_tables(runs: Sequence[Run], rules: UserRules) -> dict[str, pa.Table]:
@@ -33,8 +34,8 @@ def described_tables(runs: Sequence[Run], rules: UserRules) -> dict[str, pa.Tabl
             continue
         logs += [_log_row(log, run) for log in run.logs]
         launches += [
-            (run_id, *steps, microseconds(began), microseconds(ended), seconds, cause)
-            for *steps, began, ended, seconds, cause in run.launches()
+            (run_id, *steps, microseconds(began), microseconds(ended), seconds, cause, gpus)
+            for *steps, began, ended, seconds, cause, gpus in run.launches()
         ]
         own = run.params | path_params(run.placed.path, rules.path_patterns)
         params += [(run_id, name, *param) for name, param in own.items()]
@@ -68,6 +69,7 @@ def run_row(run: Run, best_metric: str | None) -> Row:
             run.began or run.declared("started_at") or min(log.facts.first_written for log in logs)
         ),
         "last_activity_at": microseconds(max(ended or (log.facts.last_written for log in logs))),
+        "activity": activity_of(run),
     }
 
 

@@ -47,6 +47,10 @@ class Log:
     purge_step: int | None = None
     # The one line that says why the process died, without credentials.
     ended_because: str | None = None
+    # What a process that has not finished printed last, without credentials.
+    last_line: str | None = None
+    # How many GPUs its machine had.
+    machine_gpus: int | None = None
 
 
 class Reader:

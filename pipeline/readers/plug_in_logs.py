@@ -59,6 +59,8 @@ class _Fields(BaseModel):
     )
     params: InstanceOf[Mapping[Any, Any]] = Field(description="a dict")
     ended_because: _Text
+    last_line: _Text
+    machine_gpus: int | None = Field(ge=0, lt=10**6, description="a count, or None")
     path: _Text
     tracker_id: _Text
     name: _Text

@@ -57,7 +57,7 @@ class Batch:
 
 class SettledRun(NamedTuple):
     logs: list[Summary]
-    # Its row of `runs`, if it was stored again.
+    # Its row of `runs` with its `activity`, if it was stored again.
     row: Row | None
     # Whether that was for a change that users see.
     has_changed: bool

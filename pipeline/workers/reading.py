@@ -227,6 +227,7 @@ def stretch_of(whole: RunLog, start: int | None, stop: int | None) -> RunLog:
             best_value=None,
             open_ended=False,
             ended_because=None,
+            last_line=None,
         )
     return replace(
         whole,

@@ -11,6 +11,7 @@ from ..errors import QueryError
 from ..query.definitions import quote_name
 from ..query.session import Session
 from ..tables import (
+    ACTIVITY,
     FORGOTTEN,
     HISTORIES,
     LINKS,
@@ -125,7 +126,15 @@ def _warehouse_checks() -> Iterator[_Check]:
     for table in TABLES.values():
         if table.key and (table == HISTORIES or not table.sharded):
             yield _unique(table)
-    for name in (LOGS.name, "run_aliases", "tags", "checkpoints", "run_files", SAMPLE_BATCHES.name):
+    for name in (
+        LOGS.name,
+        "run_aliases",
+        "tags",
+        "checkpoints",
+        "run_files",
+        SAMPLE_BATCHES.name,
+        ACTIVITY.name,
+    ):
         yield _reference(name, "run_id", "runs", "run_id")
     yield _reference("runs", "run_id", HISTORIES.name, "run_id")
     yield _reference("runs", "forked_from", "runs", "run_id")

@@ -59,6 +59,18 @@ def blocks_of(stream: BinaryIO, limit: float = float("inf")) -> Iterator[str]:
         yield _without_colours(unfinished)
 
 
+class LastLine:
+    """The last line that is not blank, of the blocks that have passed through `noted_in`."""
+
+    text = ""
+
+    def noted_in(self, blocks: Iterator[str]) -> Iterator[str]:
+        for block in blocks:
+            end = block[-_LONGEST_LINE:].replace(CURSOR_UP, "").rstrip()
+            self.text = end.rpartition("\n")[2] or self.text
+            yield block
+
+
 def spans_with(block: str, texts: Collection[str]) -> list[tuple[int, int]]:
     """Where the lines begin and end that hold one of the texts. The empty text is in all."""
     spans = set()

@@ -15,10 +15,10 @@ from ..records import Layout, decode_records
 from ..trainer.state import classify_entry
 from . import stated_steps, trainer_launches
 from .launch import Launch
-from .lines import blocks_of
+from .lines import LastLine, blocks_of
 from .printed import Record, Shape
 from .rules import Rules, Writer, rules_with
-from .scan import Scan, is_log, shows_a_log
+from .scan import Scan, as_quote, is_log, shows_a_log
 
 FORMAT = "console"
 # A file that has printed no metric within so many bytes is taken for no log, unless the user asks for it.
@@ -59,8 +59,9 @@ class ConsoleReader(Reader):
         return False
 
     def read(self, file: SourceFile) -> Iterator[Log]:
+        last = LastLine()
         with file.open() as stream:
-            scan = Scan(blocks_of(stream), self._rules)
+            scan = Scan(last.noted_in(blocks_of(stream)), self._rules)
         writers = self._writers_in(scan)
         if not writers:
             raise NoLog(_CUT_SHORT if scan.is_cut_short else "is no training log in a known format.")
@@ -91,6 +92,9 @@ class ConsoleReader(Reader):
                 steps_planned=launch.steps_planned,
                 warning=" It also ".join(warnings) or None,
                 ended_because=launch.ended_because,
+                last_line=as_quote(last.text) or None
+                if launch is launches[-1] and not launch.is_finished
+                else None,
             )
             entries += len(launch.records)
 

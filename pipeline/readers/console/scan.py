@@ -154,11 +154,11 @@ class Scan:
     def _ending(self, text: str, is_below_frames: bool) -> Ending | None:
         for rule in self._rules.endings:
             if any(part in text for part in rule.contains) and (found := rule.pattern.search(text)):
-                return Ending(_as_cause(found[0]), rule.rank)
+                return Ending(as_quote(found[0]), rule.rank)
         # Other processes may print into a traceback, and then only its name shows the exception.
         if self._is_raising and (_RAISED.match(text) or (is_below_frames and _is_exception(text))):
             self._is_raising = False
-            return Ending(_as_cause(text), 3 if _CONSEQUENCE.search(text) else 2)
+            return Ending(as_quote(text), 3 if _CONSEQUENCE.search(text) else 2)
         return None
 
     def _settings(self, text: str) -> Iterator[Setting]:
@@ -200,7 +200,7 @@ def _form_of(text: str) -> tuple[int, str]:
     return len(text.split()), re.sub(r"\d", "0", ending[0] if ending else "")
 
 
-def _as_cause(text: str) -> str:
+def as_quote(text: str) -> str:
     cause = redact_text(" ".join(text.replace(UNDECODED, "\ufffd").split()))
     cause = "".join(filter(str.isprintable, cause))
     return cause if len(cause) <= _LONGEST_CAUSE else cause[: _LONGEST_CAUSE - 3] + "..."

@@ -34,6 +34,8 @@ class Launch:
     started_at: float | None = None
     # None if its files cannot tell.
     finished: bool | None = None
+    # None if the file does not describe the machine.
+    gpus: int | None = None
     config: dict[str, Any] = field(default_factory=dict)
     summary: dict[str, Any] = field(default_factory=dict)
     has_aggregates: bool = False
@@ -67,6 +69,8 @@ class Launch:
             (started,) = seconds_of([run.start_time.seconds * 1000 + run.start_time.nanos / 1e6]).tolist()
             self.started_at = self.started_at or (None if np.isnan(started) else started)
             self._configure(run.config)
+        elif record.HasField("environment"):
+            self.gpus = max(self.gpus or 0, record.environment.gpu_count)
         elif record.HasField("exit"):
             self.finished = record.exit.exit_code == 0 and not record.exit.not_complete
 
@@ -138,6 +142,7 @@ class Launch:
             step_unit=unit,
             steps_planned=planned_steps(params) if unit == "optimizer_step" else None,
             started_at=self.started_at,
+            machine_gpus=self.gpus or None,
             warning=" It ".join(warnings) or None,
         )
 

@@ -52,6 +52,19 @@ def read_folder(history: SourceFile) -> Launch:
     return launch
 
 
+def gpus_beside(records: SourceFile) -> int | None:
+    """Older .wandb files leave the machine to a file below them. The launch loads without it."""
+    with suppress(OSError, BadFile):
+        metadata = records.storage.describe(child_of(records.folder, f"files/{_METADATA}"))
+        return _gpus_in(parse_json(as_utf8(metadata.read())))
+    return None
+
+
+def _gpus_in(metadata: Any) -> int | None:
+    count = metadata.get("gpu_count") if isinstance(metadata, dict) else None
+    return count if type(count) is int and 0 < count < 10**6 else None
+
+
 def _row(line: bytes) -> dict[str, Any] | None:
     with suppress(ValueError):
         return row if isinstance(row := from_json(line), dict) else None
@@ -77,5 +90,6 @@ def _take(file: SourceFile, launch: Launch) -> None:
         return
     launch.project, launch.name = (str(fields.get(key) or "") for key in ("project", "name"))
     launch.started_at = started if (started := seconds_at(fields.get("startedAt"))) > 0 else None
+    launch.gpus = _gpus_in(fields)
     # From 0.10 on, this file does not say how the launch ended.
     launch.finished = fields["state"] == "finished" if "state" in fields else None

@@ -7,7 +7,7 @@ from ....warehouse.errors import BadFile
 from ...sources.files import Folder, SourceFile, child_of, name_of, parent_of, reject_lfs_pointer
 from ..base import Log, Reader
 from .launch import FORMAT, Launch
-from .old_folder import EVENTS, HISTORY, read_folder
+from .old_folder import EVENTS, HISTORY, gpus_beside, read_folder
 from .records import HEADER, HEADERS, MAGIC, RecordFile
 
 _SUFFIX = ".wandb"
@@ -66,6 +66,7 @@ class WandbReader(Reader):
                 f"has damaged records, which were skipped: the first at byte {records.damaged_at:,}. "
                 "Copy it again to load them."
             )
+        launch.gpus = gpus_beside(file) if launch.gpus is None else launch.gpus
         launch.run_id = launch.run_id or file.name.removeprefix("run-").removesuffix(_SUFFIX)
         return [launch.as_log(file.folder if _LAUNCH_FOLDER.fullmatch(name_of(file.folder)) else file.path)]
 

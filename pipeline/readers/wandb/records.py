@@ -16,10 +16,11 @@ _CHUNK = struct.Struct("<IHB")  # checksum, length, kind
 _FULL, _FIRST, _MIDDLE, _LAST = 1, 2, 3, 4
 
 # The fields that are read, as `number name type`; a type with a * repeats. Console output, system metrics
-# and the description of machine and user are other fields, so they are never decoded.
+# and all about machine and user but the count of GPUs are other fields, so they are never decoded.
 _MESSAGES = {
     "Record": "2 history History, 3 summary Changes, 5 config Changes, 12 metric Metric, 17 run Run, "
-    "18 exit Exit",
+    "18 exit Exit, 26 environment Environment",
+    "Environment": "19 gpu_count uint32",
     "History": "1 item Logged*, 2 step Step",
     "Logged": "1 key bytes, 2 nested_key bytes*, 3 none int32, 4 boolean bool, 5 integer sint64, "
     "6 number double, 7 text bytes, 8 json bytes, 16 value_json bytes",
