@@ -16,8 +16,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from ...ui.chart_style import PALETTE
+from ...warehouse.markup import printable
 from ...warehouse.query.lines import Line
-from ..terminal import printable, warn
+from ..terminal import warn
 from .chart import Chart, Panel, Style
 from .legend import INSIDE
 

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ...warehouse.errors import RunlakeError
-from ...warehouse.query.run_filter import nearest
-from ...warehouse.wording import listed
+from ...warehouse.wording import listed, nearest
 
 if TYPE_CHECKING:
     from ...warehouse.query.line_choice import Subject

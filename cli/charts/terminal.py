@@ -9,8 +9,8 @@ from typing import NamedTuple
 import click
 import plotext
 
+from ...warehouse.markup import printable
 from ...warehouse.query.line_points import Path
-from ..terminal import printable
 from .chart import Chart, Panel, Style
 
 # The nearest to the report's palette among the 256 colours, and legible on light and dark.

@@ -5,8 +5,8 @@ from plotted_runs import plotted_lake as plotted_lake
 
 from runlake.warehouse.errors import RunlakeError
 from runlake.warehouse.query.lines import LinesRequest, read_lines
-from runlake.warehouse.query.session import Session
 from runlake.warehouse.query.reader import SnapshotReader
+from runlake.warehouse.query.session import Session
 
 
 def read(lake, *metrics, **choices):
