@@ -4,12 +4,12 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import RunlakeError
-from ..wording import listed
+from ..wording import listed, nearest
 from .comparability import comparison_warnings
 from .line_choice import Subject, choose_subjects, find_curve, find_curves, runs_to_draw
 from .line_points import Band, Curve, Path, Spread, group_means, non_finite_marks, placed_runs, run_paths
 from .metric_lookup import Metric
-from .run_filter import among, nearest
+from .run_filter import among
 from .run_selection import group_runs
 
 if TYPE_CHECKING:
