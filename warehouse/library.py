@@ -171,6 +171,24 @@ class Warehouse:
         _log_remarks(compared.answer)
         return text
 
+    def explain(
+        self,
+        metric: str,
+        runs: Names | None = None,
+        *,
+        where: str | None = None,
+        by: Figure = "tail_mean",
+        pooled: bool = False,
+    ) -> "polars.DataFrame":
+        """Which settings go with a metric's final figure: each one's effect, with its interval and verdict.
+
+        Runs are compared within sweeps. With `pooled`, experiments do not split those.
+        """
+        from .query.effects import explain
+
+        patterns = _patterns(runs)
+        return self._answer(lambda session: explain(session, metric, patterns, where, by, pooled))
+
     def findings(
         self, runs: Names | None = None, *, where: str | None = None, every_check: bool = False
     ) -> "polars.DataFrame":

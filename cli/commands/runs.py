@@ -1,12 +1,20 @@
+from datetime import UTC, datetime
+from typing import Any
+
 import click
 
 from ...warehouse.wording import counted
 from ..comparing.figures import print_figures
 from ..options import Target, format_option, target_options
+from ..rows import TABLE_ROWS
 from ..selection_options import param_option, where_option
 from ..terminal import note, tell
 
-_AT_A_GLANCE = ("trainer", "status", "steps", "reward", "loss", "eval_loss", "eval_reward", "eval_accuracy")
+_AT_A_GLANCE = (
+    *("trainer", "status", "steps", "progress", "left", "age"),
+    *("reward", "loss", "eval_loss", "eval_reward", "eval_accuracy"),
+)
+_UNITS = (("d", 86_400), ("h", 3600), ("m", 60))
 
 
 @click.command("runs")
@@ -21,7 +29,8 @@ def command(
     """List the runs, with their headline figures.
 
     RUN is a name, a glob or the start of an id. Training figures are means over the last tenth of the
-    curve, and evaluation figures are the last value. Formats other than table have every column of the view
+    curve, and evaluation figures are the last value. age is the time since it last logged, and left the time
+    that it then still needed. Formats other than table have every column of the view
     run_summary.
     """
     from ...warehouse.query.listing import list_runs
@@ -29,7 +38,7 @@ def command(
     (frame, notes, warnings), added = target.read(lambda session: list_runs(session, runs, where, params))
     if output_format == "table":
         columns = list(dict.fromkeys(["name", *added, *_AT_A_GLANCE]))
-        rows = [[{"steps": run["steps_done"], **run}[c] for c in columns] for run in frame.to_dicts()]
+        rows = [list(map(_for_people(run).get, columns)) for run in frame.head(TABLE_ROWS + 1).to_dicts()]
         print_figures(columns, rows, output_format)
         if closing := frame["closing_figures"].count():
             note(
@@ -40,3 +49,23 @@ def command(
     if frame.is_empty():
         note("The warehouse has no runs. Load some with `runlake ingest PATH`.")
     tell(notes, warnings)
+
+
+def _for_people(run: dict[str, Any]) -> dict[str, Any]:
+    active, is_under_way = (
+        run["last_activity_at"],
+        run["status"] != "finished" and run["progress"] is not None,
+    )
+    return run | {
+        "steps": run["steps_done"],
+        "progress": f"{int(run['progress'] * 100)}%" if is_under_way else None,
+        "left": _duration(run["seconds_left"]),
+        "age": _duration(active and (datetime.now(UTC) - active).total_seconds()),
+    }
+
+
+def _duration(seconds: float | None) -> str | None:
+    if seconds is None:
+        return None
+    unit, size = next((pair for pair in _UNITS if seconds >= 2 * pair[1]), ("s", 1))
+    return f"{max(seconds, 0) / size:.0f}{unit}"

@@ -1,4 +1,5 @@
 import json
+import re
 
 import click
 import pytest
@@ -53,8 +54,10 @@ def test_runs_are_filtered(sweep, args, expected):
 
 def test_runs_begin_with_the_name_and_take_params(sweep):
     lines = sweep.cli("runs", "fast1", "-p", "seed,experiment").stdout.splitlines()
-    assert " ".join(lines[0].split()) == "name seed experiment trainer status steps reward loss eval_reward"
-    assert lines[2].split() == ["fast1", "1", "src", "grpo", "unfinished", "3", "20", "20", "-20"]
+    assert " ".join(lines[0].split()) == (
+        "name seed experiment trainer status steps progress age reward loss eval_reward"
+    )
+    assert re.fullmatch(r"fast1 1 src grpo unfinished 3 0% \d+[sm] 20 20 -20", " ".join(lines[2].split()))
     assert "it's [b]odd[b]" in sweep.cli("runs").stdout
 
 

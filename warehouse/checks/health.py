@@ -1,13 +1,12 @@
 """Running the health checks on chosen runs, without reading the others."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 
-from ..query.definitions import Definition, escape_glob, quote_name, quote_text
+from ..query.definitions import Definition, quote_name, quote_text
+from ..query.narrowing import with_shards_of
 from ..query.run_filter import among
 from ..query.session import Session
 from ..storage.snapshot import Snapshot
-from ..tables import HISTORIES
 from .thresholds import SETTINGS_TABLE
 
 # What several checks read.
@@ -29,7 +28,7 @@ def checks_session(
 
     `thresholds` stand in for those that the warehouse stores.
     """
-    session = Session(snapshot if run_ids is None else _with_shards_of(snapshot, run_ids))
+    session = Session(snapshot if run_ids is None else with_shards_of(Session(snapshot), run_ids))
     replaced = {
         name: _Materialized(name, definition.text)
         for name, definition in session.definitions.items()
@@ -49,21 +48,3 @@ def checks_session(
         )
     session.definitions.update(replaced)
     return session
-
-
-def _with_shards_of(snapshot: Snapshot, run_ids: Collection[str]) -> Snapshot:
-    """The snapshot without the shards that hold none of these runs."""
-    histories = {str(snapshot.path_of(file)): file.shard for file in snapshot.files_of(HISTORIES.name)}
-    if len(histories) <= 1:  # an older format may list the runs of its shards elsewhere
-        return snapshot
-    paths = ", ".join(quote_text(escape_glob(path)) for path in histories)
-    holding = Session(snapshot).rows(
-        f"select distinct filename from read_parquet([{paths}], filename = true, hive_partitioning = false) "
-        f"where {among(run_ids)}"
-    )
-    shards = {None, *(histories[path] for (path,) in holding.rows)}
-    files = [file for file in snapshot.files if file.shard in shards]
-    # A table cannot be read without a file.
-    for table in {file.table for file in snapshot.files} - {file.table for file in files}:
-        files.append(min(snapshot.files_of(table), key=lambda file: file.size))
-    return replace(snapshot, files=tuple(files))

@@ -5,15 +5,19 @@ from collections.abc import Collection
 from typing import Any
 
 from ..storage.snapshot import Snapshot
+from ..tables import ACKNOWLEDGEMENTS
 from .health import checks_session
 
 
 def new_findings(before: Snapshot, after: Snapshot, run_ids: Collection[str]) -> list[dict[str, Any]]:
-    """The findings of these runs in `after` that `before` lacked or held as less severe. Worst first."""
+    """The findings of these runs in `after` that `before` lacked or held as less severe. Worst first.
+
+    An acknowledged one is new when it has got worse, and only then.
+    """
     session = checks_session(after, run_ids)
     found = session.rows(
         "select run_id, name, check_name, severity, step, evidence, advice, _severity_rank(severity) as rank "
-        "from findings order by rank desc, name, check_name"
+        "from findings where not acknowledged order by rank desc, name, check_name"
     ).dicts()
     if not found:
         return []
@@ -33,8 +37,12 @@ def new_findings(before: Snapshot, after: Snapshot, run_ids: Collection[str]) ->
         for check in sorted({finding["check_name"] for finding in found})
     )
     known: dict[tuple[str, str], int] = defaultdict(int)
-    for run_id, check, rank in checks_session(before, set().union(*earlier.values())).rows(verdicts).rows:
+    checks_before = checks_session(before, set().union(*earlier.values()))
+    for run_id, check, rank in checks_before.rows(verdicts).rows:
         known[run_id, check] = max(known[run_id, check], rank)
+    if any(file.rows for file in before.files_of(ACKNOWLEDGEMENTS.name)):
+        for pair in checks_before.rows("select run_id, check_name from findings where acknowledged").rows:
+            known[pair] = 0
     return [
         finding
         for finding in found

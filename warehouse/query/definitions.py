@@ -113,3 +113,9 @@ def quote_text(text: str) -> str:
 def escape_glob(path: str) -> str:
     """The path with its wildcards made literal, as DuckDB expands them in every path."""
     return re.sub(r"[*?\[]", r"[\g<0>]", path)
+
+
+def parquet_scan(paths: Iterable[Path]) -> str:
+    listed = ", ".join(quote_text(escape_glob(str(path))) for path in paths)
+    # With Hive partitioning, a parent folder named metric=loss would overwrite that column.
+    return f"read_parquet([{listed}], hive_partitioning = false)"

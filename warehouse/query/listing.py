@@ -29,7 +29,7 @@ def list_runs(
     summary = session.frame(
         f"select name, * exclude (name) from run_summary where {among(chosen)} order by name"
     )
-    added = named_params(session, params, [*summary.columns, "steps"])
+    added = named_params(session, params, [*summary.columns, "steps", "left", "age"])
     warnings = comparison_warnings(session, [_REWARD], chosen)
     return Answer(joined(summary, added), warnings=warnings), added.columns[1:]
 

@@ -19,10 +19,9 @@ from ..wording import nearest
 from .definitions import (
     Definition,
     built_in,
-    escape_glob,
     in_dependency_order,
+    parquet_scan,
     quote_name,
-    quote_text,
     words_in,
 )
 from .older_formats import as_declared
@@ -204,10 +203,7 @@ class Session:
             self._user_views, self._skipped = found, dict(found.problems)
 
     def _make_table(self, table: str) -> None:
-        paths = [self.snapshot.path_of(file) for file in self.snapshot.files_of(table)]
-        listed = ", ".join(quote_text(escape_glob(str(path))) for path in paths)
-        # With Hive partitioning, a parent folder named metric=loss would overwrite that column.
-        query = f"from read_parquet([{listed}], hive_partitioning = false)"
+        query = f"from {parquet_scan(map(self.snapshot.path_of, self.snapshot.files_of(table)))}"
         if self.snapshot.is_older and table in TABLES:
             query = as_declared(self._connection, self.snapshot, TABLES[table], query)
         self._connection.execute(f"create view {quote_name(table)} as {query}")

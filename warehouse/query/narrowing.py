@@ -1,0 +1,53 @@
+"""Reading only the shards that hold some runs."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ..storage.snapshot import Snapshot
+from ..tables import HISTORIES, METRICS, SERIES
+from .definitions import parquet_scan, quote_text
+from .run_filter import among
+
+if TYPE_CHECKING:
+    from .session import Session
+
+# Listed one by one, ids let the scan skip row groups, but thousands take long to parse.
+_MOST_LITERALS = 200
+
+
+def with_shards_of(session: "Session", run_ids: Collection[str]) -> Snapshot:
+    """The session's snapshot without the shards that hold none of these runs."""
+    snapshot = session.snapshot
+    if len(snapshot.files_of(HISTORIES.name)) <= 1:  # an older format may list its shards' runs elsewhere
+        return snapshot
+    shard_of = session.remembered("shards", lambda: _shards_by_run(session))
+    shards = {None, *map(shard_of.get, run_ids)}
+    files = [file for file in snapshot.files if file.shard in shards]
+    # A table cannot be read without a file.
+    for table in {file.table for file in snapshot.files} - {file.table for file in files}:
+        files.append(min(snapshot.files_of(table), key=lambda file: file.size))
+    return replace(snapshot, files=tuple(files))
+
+
+def narrowed_tables(session: "Session", run_ids: Collection[str], metric_names: Collection[str]) -> str:
+    """Queries for a WITH clause, under which macros see only these rows of metrics and series."""
+    snapshot = with_shards_of(session, run_ids)
+    is_few = 0 < len(run_ids) <= _MOST_LITERALS
+    runs = f"run_id in ({', '.join(map(quote_text, run_ids))})" if is_few else among(run_ids)
+    names = ", ".join(map(quote_text, metric_names)) or "null"
+
+    def narrowed(table: str) -> str:
+        paths = map(snapshot.path_of, snapshot.files_of(table))
+        source = f"main.{table}" if snapshot.is_older else parquet_scan(paths)
+        return f"{table} as materialized (from {source} where {runs} and metric in ({names}))"
+
+    return f"{narrowed(METRICS.name)}, {narrowed(SERIES.name)}"
+
+
+def _shards_by_run(session: "Session") -> dict[str, int | None]:
+    snapshot = session.snapshot
+    shards = {snapshot.path_of(file): file.shard for file in snapshot.files_of(HISTORIES.name)}
+    by_name = {str(path): shard for path, shard in shards.items()}
+    rows = session.rows(f"select distinct run_id, filename from {parquet_scan(shards)}").rows
+    return {run_id: by_name[path] for run_id, path in rows}
