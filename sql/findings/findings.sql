@@ -11,15 +11,17 @@
 -- metric: That curve's metric.
 -- observed: The figure that the check measured, such as the height of a spike.
 -- baseline: What that is set against, such as the usual level.
--- acknowledged: Whether a user has seen it, and it has not got worse since: by its severity, by observed lying over
---     twice as far from baseline, or by stalling at another step.
+-- acknowledged: Whether a user has seen it, and it has not got worse since: by its severity, by observed going on
+--     as far again from baseline and by over half its size, or by stalling at another step.
 with seen as (
     select
         coalesce(aliases.run_id, noted.run_id) as run_id,
         noted.check_name,
         noted.severity,
         noted.step,
-        abs(noted.observed - coalesce(noted.baseline, 0)) as distance
+        noted.observed,
+        if(noted.observed < noted.baseline, -1, 1) as direction,
+        greatest(abs(noted.observed - coalesce(noted.baseline, 0)), abs(noted.observed) / 2) as leeway
     from _acknowledgements as noted
     left join run_aliases as aliases on noted.run_id = aliases.former_run_id
 )
@@ -46,7 +48,7 @@ select
             and if(
                 found.check_name = 'stalled',
                 found.step is not distinct from seen.step,
-                coalesce(abs(found.observed - coalesce(found.baseline, 0)) <= 2 * seen.distance, true)
+                coalesce(seen.direction * (found.observed - seen.observed) <= seen.leeway, true)
             )
     ) as acknowledged
 from run_checks as found

@@ -57,7 +57,7 @@ def test_runs_begin_with_the_name_and_take_params(sweep):
     assert " ".join(lines[0].split()) == (
         "name seed experiment trainer status steps progress age reward loss eval_reward"
     )
-    assert re.fullmatch(r"fast1 1 src grpo unfinished 3 0% \d+[sm] 20 20 -20", " ".join(lines[2].split()))
+    assert re.fullmatch(r"fast1 1 src grpo unfinished 3 0% \d+d 20 20 -20", " ".join(lines[2].split()))
     assert "it's [b]odd[b]" in sweep.cli("runs").stdout
 
 

@@ -88,7 +88,7 @@ def _checks_of(
 ) -> Session:
     """A session whose findings include those of these runs. One for all runs is kept until the next load."""
     stored = sum(file.rows for file in session.snapshot.files_of(RUNS.name))
-    if 2 * len(run_ids) < stored:
+    if 2 * len(run_ids) <= stored:
         return checks_session(session.snapshot, run_ids, thresholds)
     key = ("checks", None if thresholds is None else frozenset(thresholds.items()))
     return session.remembered(key, lambda: checks_session(session.snapshot, None, thresholds))
