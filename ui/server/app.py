@@ -1,0 +1,93 @@
+"""The web application: the page, its assets and the state, with the routes of the other modules."""
+
+import logging
+import traceback
+from importlib.util import find_spec
+from pathlib import Path
+
+from fastapi import FastAPI, HTTPException, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, HTMLResponse, Response
+from starlette.exceptions import HTTPException as RoutingError
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.types import ASGIApp
+
+from ...warehouse.config import Config
+from ...warehouse.errors import RunlakeError
+from ...warehouse.storage.snapshot import find_snapshot
+from ..page import live_page
+from .access import Access, Gate
+from .figures import figure_routes
+from .plain import as_json
+from .watch import Watch
+
+_ASSETS = Path(__file__).parent.parent / "assets"
+# A system's own list may be wrong about scripts, which a browser then refuses.
+_MEDIA_TYPES = {".js": "text/javascript", ".mjs": "text/javascript", ".css": "text/css"}
+
+
+def build_app(
+    root: Path, config: Config, thresholds: dict[str, float] | None, access: Access, watch: Watch
+) -> ASGIApp:
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    app.add_middleware(GZipMiddleware, minimum_size=10_000, compresslevel=1)
+    for kind in (RunlakeError, RequestValidationError, RoutingError, Exception):
+        app.add_exception_handler(kind, _failure)
+
+    @app.get("/")
+    def page() -> Response:
+        return HTMLResponse(live_page(access.token))
+
+    @app.get("/assets/plotly.js")
+    def plotly() -> Response:
+        spec = find_spec("plotly")
+        assert spec and spec.origin
+        return _asset(Path(spec.origin).parent / "package_data" / "plotly.min.js", "private, max-age=86400")
+
+    @app.get("/assets/{name:path}")
+    def asset(name: str) -> Response:
+        known = {path.relative_to(_ASSETS).as_posix() for path in _ASSETS.rglob("*") if path.is_file()}
+        if name not in known:
+            raise HTTPException(404)
+        return _asset(_ASSETS / name, "no-store")
+
+    @app.get("/api/state")
+    def state() -> Response:
+        # Read first: a load that is shown as over has its snapshot shown too.
+        loading, error = watch.loading, watch.error
+        snapshot = find_snapshot(root)
+        return _json(
+            {
+                "warehouse": root,
+                "snapshot": snapshot.number if snapshot else None,
+                "read_only": access.read_only,
+                "watching": watch.paths,
+                "loading": loading,
+                "checked_at": None,
+                "load_error": error,
+            }
+        )
+
+    app.include_router(figure_routes(root, config, thresholds))
+    return Gate(app, access)
+
+
+def _asset(path: Path, caching: str) -> Response:
+    return FileResponse(path, media_type=_MEDIA_TYPES.get(path.suffix), headers={"cache-control": caching})
+
+
+def _json(value: object, status: int = 200) -> Response:
+    return Response(as_json(value), status, media_type="application/json")
+
+
+async def _failure(request: Request, error: Exception) -> Response:
+    route = f"{request.method} {request.scope['path']}"
+    if isinstance(error, RunlakeError):
+        return _json({"error": str(error)}, 400)
+    if isinstance(error, RequestValidationError):
+        problems = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
+        return _json({"error": f"The request is malformed. {'; '.join(problems)}."}, 400)
+    if isinstance(error, RoutingError):
+        return _json({"error": f"{route}: {error.detail}."}, error.status_code)
+    logging.getLogger("runlake").error("%s failed.\n%s", route, "".join(traceback.format_exception(error)))
+    return _json({"error": f"A fault in runlake: {error!r}. The server's terminal has the details."}, 500)

@@ -1,0 +1,176 @@
+"""The process that loads for the server, and reports to it in lines of JSON.
+
+It keeps the imports, and forks for each load. So an idle check is quick, and a load's memory is given back.
+"""
+
+import json
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+from dataclasses import replace
+from multiprocessing.connection import Connection, wait
+from typing import Any, BinaryIO
+
+from ...pipeline.load import run_load
+from ...pipeline.report import IngestReport
+from ...pipeline.request import Request
+from ...pipeline.workers.pool import tune_process
+from ...warehouse.errors import RunlakeError
+from ...warehouse.storage.snapshot import find_snapshot
+from ...warehouse.wording import counted
+from .children import line_to_server
+
+_PAUSE_SECONDS = 3
+# The usual hour would keep hundreds of snapshots. This outlasts any query from the page.
+_SNAPSHOT_GRACE_SECONDS = 120
+_SECONDS_TO_STOP = 3
+# An idle check goes through these too.
+_IDLE_STAGES = ("Listing folders", "Committing")
+
+
+class _Reporter(logging.Handler):
+    """Passes on a load's progress, and the warning that it waits for the lock."""
+
+    def __init__(self, line: Connection) -> None:
+        super().__init__(logging.WARNING)
+        self.has_work = False
+        self._line = line
+        self._last = ("", 0.0)
+
+    def progress(self, stage: str, done: int, total: int | None) -> None:
+        self.has_work |= stage not in _IDLE_STAGES
+        if stage != self._last[0] or time.monotonic() > self._last[1] + 0.1:
+            self._last = stage, time.monotonic()
+            loading = {"stage": stage, "done": done, "total": total}
+            self._line.send({"loading": loading if self.has_work else None})
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage()
+        if record.module == "upkeep" and record.funcName == "writer_lock":
+            self._line.send(
+                {"loading": {"stage": message.rstrip("."), "done": 0, "total": None}, "waits": True}
+            )
+        self._line.send({"warning": message})
+
+
+def _request(paths: list[str], warehouse: str, config: str | None) -> tuple[Request | None, list[str]]:
+    """For the paths that can be loaded now, and what is wrong with the others."""
+    usable, problems = [], []
+    for path in paths:
+        try:
+            usable.append(Request.of(path, warehouse, config=config))
+        except RunlakeError as error:
+            problems.append(str(error))
+    if not usable:
+        return None, problems
+    settings = usable[0].config
+    if "snapshot_grace_seconds" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"snapshot_grace_seconds": _SNAPSHOT_GRACE_SECONDS})
+    roots = {root.path: root for request in usable for root in request.roots}
+    return replace(usable[0], roots=list(roots.values()), config=settings, export=None), problems
+
+
+def _load(order: dict[str, Any], line: Connection) -> None:
+    reporter, problems = _Reporter(line), []
+    logging.getLogger("runlake").addHandler(reporter)
+    with suppress(KeyboardInterrupt):
+        try:
+            request, problems = _request(**order)
+            if request:
+                reporter.has_work = find_snapshot(request.warehouse) is None
+                line.send({"summary": _summary(run_load(request, reporter.progress))})
+        except RunlakeError as error:
+            problems.append(str(error))
+        except Exception as error:
+            problems.append(f"The load failed: {error!r}. `runlake ingest` on the same paths shows more.")
+        line.send({"loading": None, "error": "\n".join(dict.fromkeys(problems)) or None})
+
+
+def _summary(report: IngestReport) -> str:
+    runs = report.runs_new + report.runs_updated + report.runs_unchanged
+    found = f"Found {counted(runs, 'run')}" if runs else "Found no training log yet"
+    rejected = f", and rejected {counted(report.files_rejected, 'file')}" if report.files_rejected else ""
+    return f"{found}{rejected}. Watching for changes."
+
+
+class _Loads:
+    def __init__(self, order: dict[str, Any], server: BinaryIO) -> None:
+        self._order = order
+        self._server = server
+        self._context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        self._has_summed_up = False
+        self._last_warnings: list[str] = []
+
+    def repeat(self) -> None:
+        """Until the server closes standard input."""
+        before = 0.0
+        while True:
+            seconds = self._once()
+            # One slow load, such as the first, says little of the next.
+            if wait([sys.stdin], max(_PAUSE_SECONDS, 2 * min(seconds, before))):
+                return
+            before = seconds
+
+    def _once(self) -> float:
+        """The seconds that the load worked."""
+        ours, theirs = self._context.Pipe(duplex=False)
+        load = self._context.Process(target=_load, args=(self._order, theirs))
+        with ours:
+            with theirs:
+                load.start()
+            try:
+                return self._relay(ours)
+            except (EOFError, BrokenPipeError):
+                os.kill(load.pid, signal.SIGINT)
+                raise
+            finally:
+                load.join(_SECONDS_TO_STOP)
+                load.kill()
+                load.join()
+
+    def _relay(self, load: Connection) -> float:
+        began, was_waiting, warnings = time.monotonic(), False, []
+        while sys.stdin not in wait([sys.stdin, load]):
+            try:
+                news = load.recv()
+            except EOFError:
+                news = {"loading": None, "error": "The load was killed, most likely for lack of memory."}
+            if "loading" in news:
+                began = time.monotonic() if was_waiting else began
+                was_waiting = news.pop("waits", False)
+                self._send(news)
+            if "summary" in news and not self._has_summed_up:
+                self._has_summed_up = True
+                self._send({"note": news["summary"]})
+            if "warning" in news:
+                warnings.append(news["warning"])
+                if news["warning"] not in self._last_warnings:
+                    self._send({"note": news["warning"]})
+            if "error" in news:
+                self._last_warnings = warnings
+                return time.monotonic() - began
+        raise EOFError
+
+    def _send(self, news: dict[str, Any]) -> None:
+        self._server.write(json.dumps(news).encode() + b"\n")
+        self._server.flush()
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's & would have it ignored
+    tune_process()
+    try:
+        with suppress(EOFError, BrokenPipeError):
+            _Loads(json.loads(sys.argv[1]), line_to_server()).repeat()
+    finally:
+        if sys.exception():
+            sys.excepthook(*sys.exc_info())  # pyright: ignore[reportArgumentType]
+        os.killpg(os.getpid(), signal.SIGKILL)  # with any worker that a load left
+
+
+if __name__ == "__main__":
+    main()
