@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from ..errors import RunlakeError
-from ..storage.snapshot import current_snapshot, has_expired
+from ..storage.snapshot import Snapshot, current_snapshot, has_expired
 
 if TYPE_CHECKING:
     from .session import Session
@@ -16,8 +16,9 @@ Result = TypeVar("Result")
 class SnapshotReader:
     """Runs work against the newest snapshot. Takes no lock and needs no write access."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, open_session: "Callable[[Snapshot], Session] | None" = None) -> None:
         self.root = root
+        self._open_session = open_session
         self._session: Session | None = None
 
     def read(self, work: "Callable[[Session], Result]") -> Result:
@@ -27,7 +28,7 @@ class SnapshotReader:
         while True:
             snapshot, session = current_snapshot(self.root), self._session
             if session is None or session.snapshot != snapshot:
-                session = self._session = Session(snapshot)
+                session = self._session = (self._open_session or Session)(snapshot)
             try:
                 return work(session)
             except (RunlakeError, OSError):

@@ -57,7 +57,7 @@ class Rows(NamedTuple):
 class Session:
     """Runs queries, all against the same snapshot. Views are made when a query first names them."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, settings: Mapping[str, str] | None = None) -> None:
         self.snapshot = snapshot
         self.definitions = dict(built_in())
         self.table_names = sorted(snapshot.table_names)
@@ -73,7 +73,7 @@ class Session:
             spill = os.path.join(tempfile.gettempdir(), f"runlake-{uuid.uuid4().hex}")
         except FileNotFoundError:
             spill = ""  # with no temporary folder to write to, queries must fit in memory
-        self._connection = duckdb.connect(config={"temp_directory": spill})
+        self._connection = duckdb.connect(config={"temp_directory": spill, **(settings or {})})
         self._connection.execute("set global timezone = 'UTC'; set global parquet_metadata_cache = true")
 
     def rows(self, sql: str, parameters: Parameters = None, limit: int | None = None) -> Rows:
