@@ -12,6 +12,7 @@ from ..warehouse.errors import RunlakeError
 from ..warehouse.export.refresh import refresh_export
 from ..warehouse.location import PathLike
 from ..warehouse.storage import parquet
+from ..warehouse.storage.last_check import note_check
 from ..warehouse.storage.snapshot import Snapshot, find_snapshot
 from ..warehouse.storage.transaction import Transaction
 from ..warehouse.tables import FORMAT_VERSION, INGESTS, RUNS
@@ -188,6 +189,8 @@ class Load:
             report.snapshot = snapshot.number
             if base and base.files_of(RUNS.name)[0].rows:
                 report.new_findings = _new_findings(base, snapshot, new | updated | self._watch.stalled)
+        if not self.request.dry_run:
+            note_check(transaction.root)
         report.seconds = round(time.time() - self._started, 3)
         return report
 
