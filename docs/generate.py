@@ -1,5 +1,6 @@
 """Writes the pages that derive from the code: `make docs`."""
 
+import json
 import re
 import tempfile
 from collections.abc import Iterable
@@ -78,13 +79,29 @@ def dictionary_page(warehouse: Path) -> str:
     return "\n\n".join(parts) + "\n"
 
 
+def cookbook_examples() -> str:
+    """The recipes for the page's SQL editor, since the wheel has no docs."""
+    examples = []
+    for section in Path(__file__).with_name("cookbook.md").read_text("utf-8").split("\n## ")[1:]:
+        if recipe := re.match(r"([^\n]+)\n(.*?)```sql\n(.*?)\n```", section, re.S):
+            title, text, sql = recipe.groups()
+            text = re.sub(r"\[([^\]]+)\]\([^)]+\)", r"\1", " ".join(text.split()))
+            examples.append({"title": title, "text": text, "sql": sql})
+    return json.dumps(examples, indent=2, ensure_ascii=False) + "\n"
+
+
 def pages() -> dict[str, str]:
+    """By their paths from docs/."""
     with tempfile.TemporaryDirectory() as folder:
         (empty := Path(folder) / "nothing").mkdir()
         ingest(empty, Path(folder) / "lake")
-        return {"commands.md": commands_page(), "data-dictionary.md": dictionary_page(Path(folder) / "lake")}
+        return {
+            "commands.md": commands_page(),
+            "data-dictionary.md": dictionary_page(Path(folder) / "lake"),
+            "../ui/assets/cookbook.json": cookbook_examples(),
+        }
 
 
 if __name__ == "__main__":
     for page, text in pages().items():
-        Path(__file__).with_name(page).write_text(text, "utf-8")
+        (Path(__file__).parent / page).write_text(text, "utf-8")
