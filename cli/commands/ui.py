@@ -82,6 +82,7 @@ def command(
         from ...ui.server.app import build_app
         from ...ui.server.browser import has_browser, opened_in_browser
         from ...ui.server.serve import serve
+        from ...ui.server.sql_runner import SqlRunner
 
         own_hosts = {host.lower()}
         if not is_loopback(listener):
@@ -92,7 +93,8 @@ def command(
             )
         token = secrets.token_hex(24)
         access = Access(token, read_only, prefix, frozenset(own_hosts), frozenset(proxy_hosts))
-        app = build_app(target.root, target.settings, target.thresholds, access, watch)
+        sql = stack.enter_context(SqlRunner(target.root))
+        app = build_app(target.root, target.settings, target.thresholds, access, watch, sql)
         address = address_of(listener, prefix, token)
         note(f"Serving {target.root} until Ctrl-C, at:")
         say(address)

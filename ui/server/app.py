@@ -14,11 +14,16 @@ from starlette.types import ASGIApp
 
 from ...warehouse.config import Config
 from ...warehouse.errors import RunlakeError
+from ...warehouse.query.loads import load_history
+from ...warehouse.query.reader import SnapshotReader
+from ...warehouse.storage.last_check import last_check
 from ...warehouse.storage.snapshot import find_snapshot
 from ..page import live_page
 from .access import Access, Gate
 from .figures import figure_routes
 from .plain import as_json
+from .sql_routes import sql_routes
+from .sql_runner import SqlRunner
 from .watch import Watch
 
 _ASSETS = Path(__file__).parent.parent / "assets"
@@ -27,9 +32,20 @@ _MEDIA_TYPES = {".js": "text/javascript", ".mjs": "text/javascript", ".css": "te
 
 
 def build_app(
-    root: Path, config: Config, thresholds: dict[str, float] | None, access: Access, watch: Watch
+    root: Path,
+    config: Config,
+    thresholds: dict[str, float] | None,
+    access: Access,
+    watch: Watch,
+    sql: SqlRunner,
 ) -> ASGIApp:
-    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    app = FastAPI(
+        openapi_url=None,
+        redirect_slashes=False,
+        # Traces would hold the token.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    reader = SnapshotReader(root)
     app.add_middleware(GZipMiddleware, minimum_size=10_000, compresslevel=1)
     for kind in (RunlakeError, RequestValidationError, RoutingError, Exception):
         app.add_exception_handler(kind, _failure)
@@ -63,11 +79,16 @@ def build_app(
                 "read_only": access.read_only,
                 "watching": watch.paths,
                 "loading": loading,
-                "checked_at": None,
+                "checked_at": last_check(root),
                 "load_error": error,
             }
         )
 
+    @app.get("/api/loads")
+    def loads() -> Response:
+        return _json({"checked_at": last_check(root), **reader.read(load_history)})
+
+    app.include_router(sql_routes(reader, sql, _ASSETS / "cookbook.json"))
     app.include_router(figure_routes(root, config, thresholds))
     return Gate(app, access)
 
