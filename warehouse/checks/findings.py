@@ -35,9 +35,7 @@ def examine(
 ) -> Examination:
     """Runs the health checks. `thresholds` are runlake.toml's, where there is one."""
     chosen = select_runs(session, patterns, where)
-    if thresholds == session.snapshot.rules.get("checks", {}):
-        thresholds = None
-    checks = _checks_of(session, chosen, thresholds)
+    checks = checks_of(session, chosen, thresholds)
     own, worst_first = among(chosen), "_severity_rank(severity) desc"
     frame = checks.frame(
         "from run_checks left join (select run_id, check_name, acknowledged from findings) "
@@ -50,7 +48,8 @@ def examine(
         f"select check_name, outcome, count(*) from run_checks where {own} "
         "and outcome in ('not_logged', 'too_short') group by all order by outcome, check_name"
     )
-    return Examination(len(chosen), frame, [] if every_check else unchecked.rows, thresholds is not None)
+    are_own = thresholds not in (None, session.snapshot.rules.get("checks", {}))
+    return Examination(len(chosen), frame, [] if every_check else unchecked.rows, are_own)
 
 
 def findings_to_acknowledge(
@@ -76,17 +75,19 @@ def findings_to_acknowledge(
 def critical_findings(session: Session, run_ids: Collection[str]) -> dict[str, str]:
     """By run_id, the names of its checks with a critical finding."""
     # A hacked reward comes first, since it puts the ranked figure itself in doubt.
-    found = _checks_of(session, run_ids).rows(
+    found = checks_of(session, run_ids).rows(
         "select run_id, string_agg(check_name, ', ' order by check_name != 'reward_hacking', check_name) "
         f"from findings where severity = 'critical' and {among(run_ids)} group by run_id"
     )
     return dict(found.rows)
 
 
-def _checks_of(
+def checks_of(
     session: Session, run_ids: Collection[str], thresholds: Mapping[str, float] | None = None
 ) -> Session:
     """A session whose findings include those of these runs. One for all runs is kept until the next load."""
+    if thresholds == session.snapshot.rules.get("checks", {}):
+        thresholds = None
     stored = sum(file.rows for file in session.snapshot.files_of(RUNS.name))
     if 2 * len(run_ids) <= stored:
         return checks_session(session.snapshot, run_ids, thresholds)

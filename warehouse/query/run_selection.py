@@ -1,6 +1,6 @@
 """Choosing runs and their groups, in the same way for every command and for the report."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import RunlakeError
@@ -68,13 +68,26 @@ def take_runs(
 
 def group_runs(session: "Session", run_ids: Collection[str], group_by: Sequence[str] = ()) -> Groups:
     """The seed groups of these runs, or those of `group_by`, without the runs that stopped early."""
-    if group_by:
-        rows = session.rows(
-            f"with chosen_groups as materialized ({groups_query(session, run_ids, group_by)}) "
-            "from _group_members('chosen_groups') order by steps_done, name"
-        ).dicts()
-    else:
-        rows = seed_groups(session, run_ids)
+    rows = _members(session, groups_query(session, run_ids, group_by)) if group_by else seed_groups(session, run_ids)
+    return _without_stopped(rows, run_ids)
+
+
+def given_groups(session: "Session", groups: Mapping[str, Sequence[str]]) -> Groups:
+    """These groups of run_ids, without the runs that do not count or that stopped early."""
+    run_ids = [run_id for own in groups.values() for run_id in own]
+    names = [quote_text(name) for name, own in groups.items() for _ in own]
+    query = f"select unnest({id_list(run_ids)}) as run_id, unnest([{', '.join(names)}]::varchar[]) as group_name"
+    return _without_stopped(_members(session, query), run_ids)
+
+
+def _members(session: "Session", groups: str) -> list[dict[str, Any]]:
+    return session.rows(
+        f"with chosen_groups as materialized ({groups}) "
+        "from _group_members('chosen_groups') order by steps_done, name"
+    ).dicts()
+
+
+def _without_stopped(rows: list[dict[str, Any]], run_ids: Collection[str]) -> Groups:
     group_of = {row["run_id"]: row["group_name"] for row in rows if not row["stopped_early"]}
     members: dict[str, list[str]] = {}
     for run_id in filter(group_of.__contains__, run_ids):

@@ -63,6 +63,7 @@ class Session:
         self.table_names = sorted(snapshot.table_names)
         self._made: set[str] = set()
         self._remembered: dict[Hashable, Any] = {}
+        self._working_out: dict[Hashable, threading.Lock] = {}
         self._making = threading.Lock()
         folder = snapshot.path.parent  # a copy can have turned `current` into the snapshot itself
         self._root = folder if snapshot.path.name == "current" else folder.parent
@@ -154,8 +155,10 @@ class Session:
 
     def remembered(self, key: Hashable, work_out: Callable[[], Result]) -> Result:
         """What is costly and depends on the snapshot alone is worked out once. Nobody may change it."""
-        if key not in self._remembered:
-            self._remembered[key] = work_out()
+        # A thread that wants the same waits for it, and others go on.
+        with self._working_out.setdefault(key, threading.Lock()):
+            if key not in self._remembered:
+                self._remembered[key] = work_out()
         return self._remembered[key]
 
     def names(self) -> set[str]:

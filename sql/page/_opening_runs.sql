@@ -1,0 +1,38 @@
+-- The runs that the page opens on, in order: the latest of the kind of training that has lately logged the most. Each
+-- run counts up to a limit, so that one long run does not decide, and a run of a few points is a demo.
+-- Grain: one row per run.
+create macro _opening_runs(run_ids, most) as table
+    with sizes as (
+        select series.run_id, least(sum(series.points), 5000) as weight, max(series.points) >= 10 as is_substantial
+        from series
+        where series.split != 'summary' and series.run_id in (select unnest(run_ids))
+        group by series.run_id
+    ),
+
+    candidates as (
+        select runs.*, sizes.weight, concat_ws(' ', runs.trainer, runs.step_unit) as kind
+        from runs
+        inner join sizes on runs.run_id = sizes.run_id
+        qualify sizes.is_substantial or not bool_or(sizes.is_substantial) over ()
+    ),
+
+    lately as (
+        select candidates.*
+        from candidates
+        qualify coalesce(epoch(max(candidates.last_activity_at) over ()) - epoch(candidates.last_activity_at), 0)
+            <= 30 * 86400
+    ),
+
+    main_kind as (
+        select lately.kind
+        from lately
+        group by lately.kind
+        order by sum(lately.weight) desc, lately.kind asc
+        limit 1
+    )
+
+    select candidates.run_id
+    from candidates
+    inner join main_kind on candidates.kind = main_kind.kind
+    order by candidates.last_activity_at desc, candidates.name asc
+    limit most

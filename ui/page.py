@@ -1,0 +1,55 @@
+"""The page's HTML: served with addresses for its scripts, or frozen with the scripts and data inside it."""
+
+import base64
+import secrets
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import jinja2
+from jinja2.utils import htmlsafe_json_dumps
+from pydantic_core import to_json
+
+from ..warehouse.query.lines import AXIS_LABELS
+from ..warehouse.version import VERSION
+from .chart_style import PALETTE
+
+ASSETS = Path(__file__).parent / "assets"
+
+
+def plotly_path() -> Path:
+    """Found without importing plotly, which is slow."""
+    spec = find_spec("plotly")
+    assert spec and spec.origin
+    return Path(spec.origin).parent / "package_data" / "plotly.min.js"
+
+
+def as_json(value: Any) -> bytes:
+    return to_json(value, inf_nan_mode="null")
+
+
+def live_page(token: str) -> str:
+    query = f"?token={quote(token)}"
+    return _render(lambda path: f"./assets/js/{path.name}{query}", plotly_url=f"assets/plotly.js{query}")
+
+
+def frozen_page(data: dict[str, Any]) -> bytes:
+    def inlined(path: Path) -> str:
+        return f"data:text/javascript;base64,{base64.b64encode(path.read_bytes()).decode()}"
+
+    frozen = htmlsafe_json_dumps(data, dumps=lambda value: as_json(value).decode())
+    return _render(inlined, frozen=frozen, plotly=plotly_path().read_text("utf-8")).encode(errors="replace")
+
+
+def _render(address_of: Callable[[Path], str], **parts: str) -> str:
+    modules = {f"runlake/{path.stem}": address_of(path) for path in sorted((ASSETS / "js").glob("*.js"))}
+    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(ASSETS), autoescape=True)
+    return environment.get_template("page.html").render(
+        modules=modules,
+        constants={"palette": PALETTE, "axes": AXIS_LABELS, "version": VERSION},
+        style=(ASSETS / "page.css").read_text("utf-8"),
+        nonce=secrets.token_urlsafe(),
+        **parts,
+    )

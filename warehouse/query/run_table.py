@@ -1,0 +1,118 @@
+"""The page's table of runs, as lists of values: its own columns at once, and any other on request."""
+
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ..errors import RunlakeError
+from ..tables import RUNS
+from .added_columns import differing_params
+from .choices import FIGURES
+from .definitions import quote_name, quote_text
+from .headlines import headline_places
+from .run_filter import among, id_list
+from .run_selection import seed_groups
+
+if TYPE_CHECKING:
+    from .session import Session
+
+# By run_id. A run without a value is absent.
+Column = dict[str, Any]
+
+_OPENING_RUNS = 10
+_SUMMARY = ("progress", "seconds_left", "runtime_seconds", "gpu_hours")
+_FACTS = (
+    *("run_id", "name", "experiment", "trainer", "model", "format", "status", "step_unit"),
+    *("steps_done", "steps_planned", "started_at", "last_activity_at"),
+)
+GROUP_COLUMNS = ("seed_group", "stopped_early")
+
+
+def run_table(session: "Session", run_ids: Collection[str]) -> dict[str, Any]:
+    """The runs, the latest first; which other columns and which curves there are; and what to open on."""
+    facts = session.frame(
+        f"""
+        select
+            {", ".join(f"runs.{fact}" for fact in _FACTS)}, {", ".join(_SUMMARY)},
+            case
+                when holder.name is not null then 'contained in ' || holder.name
+                when runs.run_id not in (select run_id from _counted_runs) then 'excluded'
+            end as set_aside
+        from runs
+        join run_summary on runs.run_id = run_summary.run_id
+        left join runs as holder on runs.contained_in = holder.run_id
+        where {among(run_ids, "runs.run_id")}
+        order by runs.started_at desc, runs.name
+        """
+    )
+    counted = facts.filter(facts["set_aside"].is_null())["run_id"].to_list() or run_ids
+    opening = session.frame(f"from _opening_runs({id_list(counted)}, {_OPENING_RUNS})")["run_id"].to_list()
+    return {
+        "facts": facts.to_dict(as_series=False),
+        "params": param_names(session),
+        "tags": session.rows(f"select run_id, tag, tag_value from tags where {among(run_ids)} order by tag").rows,
+        "opening": opening,
+        **_keys(session, facts["run_id"].to_list()),
+    }
+
+
+def param_names(session: "Session") -> list[str]:
+    """Params and tags, by the names that --where knows."""
+    return [name for name in session.rows("from run_params limit 0").columns if name != "run_id"]
+
+
+def differing_names(session: "Session", run_ids: Collection[str]) -> list[str]:
+    """The params that differ among these runs, the most telling first."""
+    known = set(param_names(session))
+    return [name for name in differing_params(session, run_ids, RUNS.column_names).columns if name in known]
+
+
+def read_columns(session: "Session", names: Sequence[str], run_ids: Collection[str]) -> dict[str, Column]:
+    """Each name is one of GROUP_COLUMNS, a param or tag, or a figure such as eval/reward:last_value."""
+    params, columns = set(param_names(session)).intersection(names), {}
+    if params:
+        frame = session.frame(
+            f"select run_id, {', '.join(map(quote_name, params))} from run_params where {among(run_ids)}"
+        )
+        ids = frame["run_id"].to_list()
+        columns = {name: _present(zip(ids, frame.get_column(name).to_list(), strict=True)) for name in params}
+    for name in set(names) - params:
+        if name in GROUP_COLUMNS:
+            field = "group_name" if name == "seed_group" else name
+            columns[name] = {row["run_id"]: row[field] for row in seed_groups(session, run_ids)}
+        else:
+            columns[name] = _figure(session, name, run_ids)
+    return columns
+
+
+def _figure(session: "Session", name: str, run_ids: Collection[str]) -> Column:
+    key, _, figure = name.rpartition(":")
+    if figure not in FIGURES:
+        raise RunlakeError(f"There is no column called {name}.")
+    found = session.rows(f"select run_id, {figure} from _figures where key = {quote_text(key)} and {among(run_ids)}")
+    return _present(found.rows)
+
+
+def _present(pairs: Any) -> Column:
+    return {run_id: value for run_id, value in pairs if value is not None}
+
+
+def _keys(session: "Session", run_ids: Sequence[str]) -> dict[str, Any]:
+    """Every key with a figure, and the sets of curves that runs have, as places in the lists of keys and runs."""
+    keys = session.rows(
+        "select _curve_key(split, dataset, metric) as key, mode(better) from "
+        f"(select distinct split, dataset, metric, better from _figure_candidates where {among(run_ids)}) "
+        "group by split, dataset, metric order by _metric_order(split, metric), key"
+    ).rows
+    sets = session.rows(
+        "select keys, list(run_id) from (select run_id, list(_curve_key(split, dataset, metric)) as keys "
+        f"from series where split != 'summary' and {among(run_ids)} group by run_id) group by keys"
+    ).rows
+    key_place = {key: place for place, (key, _) in enumerate(keys)}
+    run_place = {run_id: place for place, run_id in enumerate(run_ids)}
+    return {
+        "keys": [{"key": key, "better": better, "headline": headline_places(key)} for key, better in keys],
+        "curve_sets": [
+            {"keys": [key_place[key] for key in own], "runs": [run_place[run_id] for run_id in holders]}
+            for own, holders in sets
+        ],
+    }
