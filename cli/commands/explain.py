@@ -106,7 +106,7 @@ def _remarks(rows: Sequence[Row]) -> list[str]:
     together = dict.fromkeys(
         tuple(sorted([row["param"], *row["confounded_with"].split(", ")]))
         for row in rows
-        if row["confounded_with"] and row["verdict"] == "confounded"
+        if row["confounded_with"] and row["verdict"] in ("confounded", "too few runs")
     )
     widest = [names for names in together if not any(set(names) < set(other) for other in together)]
     remarks += [f"Changed together, so cannot be told apart: {listed(names)}." for names in widest[:5]]

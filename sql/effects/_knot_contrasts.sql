@@ -64,13 +64,22 @@ create macro _knot_contrasts(knots, products, fit) as table
         group by blurred.sweep, blurred.low_i, blurred.high_i
     ),
 
-    -- Estimates that are correlated this closely trade off against each other.
+    alike as (
+        select distinct one.sweep, one.term, other.term as other_term
+        from all_products as raw
+        inner join knotted as one on raw.sweep = one.sweep and raw.i = one.i
+        inner join knotted as other on raw.sweep = other.sweep and raw.j = other.i
+        where one.term != other.term and abs(raw.cell) > 0.67 * one.spread * other.spread
+    ),
+
+    -- Estimates that trade off against each other. In a thin sweep, those of unlike terms do so by chance.
     rivals as (
         select ends.sweep, ends.low_i, ends.high_i, other.term
         from ends
         inner join fitted on ends.sweep = fitted.sweep and ends.i = fitted.i and fitted.has_entered
         inner join knotted as other on fitted.sweep = other.sweep and fitted.j = other.i
-        where other.has_entered and other.term != ends.term
+        inner join alike on ends.sweep = alike.sweep and ends.term = alike.term and other.term = alike.other_term
+        where other.has_entered
         group by ends.sweep, ends.low_i, ends.high_i, other.term, other.i
         having pow(sum(ends.sign * fitted.cell), 2) > 0.6 * min(ends.leverage) * min(other.inverse)
     ),

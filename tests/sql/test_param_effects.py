@@ -252,6 +252,13 @@ def test_experiments_that_vary_other_settings_are_apart_unless_pooled():
         assert connection.sql(query.format(True)).fetchall() == [("lr", 1, 10), ("batch", 1, 10)]
 
 
+def test_independent_settings_are_seldom_called_confounded():
+    chance = random.Random(4)
+    sweeps = {str(number): played(drawn(chance, 20), planted, chance=chance) for number in range(60)}
+    rows = [row for found in effects_of(sweeps).values() for row in found.values()]
+    assert sum(row["confounded_with"] is not None for row in rows) <= 0.03 * len(rows)
+
+
 def test_a_heap_of_unrelated_runs_is_not_fitted():
     chance = random.Random(0)
     runs = [Run({f"p{n}": f"v{chance.randrange(30)}" for n in range(40)}, 1.0) for _ in range(150)]
@@ -272,7 +279,7 @@ def test_a_heap_of_unrelated_runs_is_not_fitted():
 )
 def test_critical_values(chance, df, expected):
     with database({}) as connection:
-        query = f"with one as (select {chance} as chance, {df} as df) select critical from _critical_values('one')"
+        query = f"with t(chance, df) as (select {chance}, {df}) select critical from _critical_values('t')"
         assert connection.sql(query).fetchall() == [(pytest.approx(expected, rel=1e-3),)]
 
 
