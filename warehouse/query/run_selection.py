@@ -1,13 +1,13 @@
 """Choosing runs and their groups, in the same way for every command and for the report."""
 
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import RunlakeError
 from ..wording import listed
 from .definitions import quote_name, quote_text
 from .run_filter import among, filter_columns, no_such_column, runs_meeting
-from .run_lookup import Alias, is_glob, match_runs
+from .run_lookup import Alias, is_glob, match_one_run, match_runs
 
 if TYPE_CHECKING:
     from .session import Session
@@ -39,6 +39,13 @@ def select_runs(session: "Session", patterns: Sequence[str] = (), where: str | N
     return {run_id: names[run_id] for run_id in chosen}
 
 
+def select_one_run(session: "Session", pattern: str) -> tuple[str, str]:
+    """Its run_id and name."""
+    names = select_runs(session)
+    run_id = match_one_run(pattern, names, run_aliases(session))
+    return run_id, names[run_id]
+
+
 def take_runs(
     session: "Session", patterns: Sequence[str] = (), where: str | None = None, singly: bool = False
 ) -> Taken:
@@ -61,10 +68,13 @@ def take_runs(
 
 def group_runs(session: "Session", run_ids: Collection[str], group_by: Sequence[str] = ()) -> Groups:
     """The seed groups of these runs, or those of `group_by`, without the runs that stopped early."""
-    rows = session.rows(
-        f"with chosen_groups as materialized ({groups_query(session, run_ids, group_by)}) "
-        "from _group_members('chosen_groups') order by steps_done, name"
-    ).dicts()
+    if group_by:
+        rows = session.rows(
+            f"with chosen_groups as materialized ({groups_query(session, run_ids, group_by)}) "
+            "from _group_members('chosen_groups') order by steps_done, name"
+        ).dicts()
+    else:
+        rows = seed_groups(session, run_ids)
     group_of = {row["run_id"]: row["group_name"] for row in rows if not row["stopped_early"]}
     members: dict[str, list[str]] = {}
     for run_id in filter(group_of.__contains__, run_ids):
@@ -80,6 +90,17 @@ def group_runs(session: "Session", run_ids: Collection[str], group_by: Sequence[
         f"{short(False)}. To leave one out, tag it excluded=true."
     )
     return Groups(members, notes, [doubt] if short(False) else [])
+
+
+def seed_groups(session: "Session", run_ids: Collection[str]) -> list[dict[str, Any]]:
+    """These runs' rows of _group_members for the seed groups, with alone_because. The shortest is first."""
+    query = (
+        "with seeds as materialized (from run_groups) select members.*, alone_because "
+        "from _group_members('seeds') as members join seeds using (run_id) order by steps_done, members.name"
+    )
+    chosen = set(run_ids)
+    every_run = session.remembered(query, lambda: session.rows(query).dicts())
+    return [row for row in every_run if row["run_id"] in chosen]
 
 
 def run_aliases(session: "Session") -> list[Alias]:
@@ -101,14 +122,6 @@ def groups_query(session: "Session", run_ids: Collection[str], group_by: Sequenc
         f"select run_id, concat_ws(', ', {', '.join(labels)}) as group_name "
         f"from _counted_runs join run_params using (run_id) where {among(run_ids)}"
     )
-
-
-def uncounted_runs(session: "Session", run_ids: Collection[str]) -> list[str]:
-    """The names of those runs that no ranking or group counts: the excluded and the contained."""
-    rows = session.rows(
-        f"select name from runs anti join _counted_runs using (run_id) where {among(run_ids)} order by name"
-    ).rows
-    return [name for (name,) in rows]
 
 
 def param_columns(session: "Session", names: Sequence[str]) -> list[str]:
