@@ -11,7 +11,7 @@ from ..comparing.figures import clipped
 from ..options import Target, format_option, target_options
 from ..rows import print_rows
 from ..selection_options import figure_option, where_option
-from ..terminal import note, say, warn
+from ..terminal import note, say, tell
 
 Row = dict[str, Any]
 
@@ -59,10 +59,7 @@ def command(
             note(f"{counted(more, 'smaller sweep')} not shown. Name their runs, or use --format csv.")
         if answer.frame["ci_low"].count():
             _say(_LEGEND)
-    for text in answer.notes:
-        note(text)
-    for warning in answer.warnings:
-        warn(warning)
+    tell(answer.notes, answer.warnings)
 
 
 def _print_sweep(rows: Sequence[Row], figure: str) -> None:

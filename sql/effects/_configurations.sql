@@ -20,8 +20,7 @@ create macro _configurations(members, run_values, settings) as table
         min(taken.run_id) as run_id,
         count(*) as runs,
         avg(taken.result) as mean,
-        -- Means of one constant can differ in their last bit.
-        if(max(taken.result) - min(taken.result) > 1e-12 * abs(mean), var_pop(taken.result) * count(*), 0) as squares
+        if(_all_agree(taken.result), 0, var_pop(taken.result) * count(*)) as squares
     from all_members as taken
     inner join run_recipes on taken.run_id = run_recipes.run_id
     group by taken.sweep, run_recipes.recipe

@@ -25,7 +25,7 @@ create macro _explained(results) as table
         from (
             from _effect_verdicts('of_members', 'of_values', 'of_settings', 'of_effects')
             union all by name
-            select of_members.sweep, run.name, run.steps_done, run.left_out, run.is_short, run.is_broken
+            select of_members.sweep, run.run_id, run.name, run.steps_done, run.left_out, run.is_short
             from of_judged as run
             left join of_members on run.run_id = of_members.run_id
         )

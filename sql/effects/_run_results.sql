@@ -12,10 +12,7 @@ create macro _run_results(curve_key, figure, run_ids, pooled) as table
             when 'best_value' then figures.best_value
             when 'gain' then figures.gain
             else error('figure must be tail_mean, last_value, best_value or gain')
-        end as result,
-        -- The Trainer logs a loss of NaN as 0.
-        figures.non_finite_points > 0
-        or (figures.key = 'train/loss' and figures.better = 'min' and figures.tail_mean = 0) as is_broken
+        end as result
     from _figures as figures
     inner join _counted_runs as counted on figures.run_id = counted.run_id
     where figures.key = curve_key and figures.run_id in (select named.run_id from _named_runs(run_ids) as named)

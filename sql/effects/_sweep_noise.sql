@@ -16,8 +16,8 @@ create macro _sweep_noise(configurations, settings, fit) as table
             sum(tried.squares) as seed_squares,
             sum(tried.runs - 1) as repeats,
             sum(if(tried.squares > 0, tried.runs - 1, 0)) as seed_df,
-            -- Rounding leaves about this much of a perfect fit.
-            (1e-12 * var_pop(tried.mean) + 1e-24 * avg(tried.mean * tried.mean)) * sum(tried.runs) as rounding
+            -- Rounding, also to 32 bits, leaves about this much of a perfect fit.
+            (1e-12 * var_pop(tried.mean) + 1e-14 * avg(tried.mean * tried.mean)) * sum(tried.runs) as rounding
         from all_configurations as tried
         group by tried.sweep
     ),

@@ -32,7 +32,7 @@ create macro _varying_settings(chosen) as table
             tags.tag as param,
             tags.tag_value as value_text,
             try_cast(tags.tag_value as double) as value_number,
-            coalesce(value_number::varchar, tags.tag_value) as compared
+            _compared(tags.tag_value, try_cast(tags.tag_value as double)) as compared
         from tags
         where
             _param_kind(tags.tag) = 'setting' and tags.tag != 'excluded'

@@ -29,7 +29,7 @@ create macro param_effects(curve, figure := 'tail_mean', run_ids := null, pooled
         from _run_results(regexp_replace(_key_of(curve), '^summary/(train|eval|test)_', '\1/'), figure, run_ids, pooled)
     )
 
-    select effects.* exclude (name, steps_done, left_out, is_short, is_broken)
+    select effects.* exclude (run_id, name, steps_done, left_out, is_short)
     from _explained('asked_results') as effects
     where effects.param is not null
     order by effects.sweep asc, abs(effects.effect)::float desc nulls last, effects.param asc

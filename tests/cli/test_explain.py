@@ -1,12 +1,13 @@
+import math
 import random
 
 import pytest
 from lakes import Lake
-from trainer_logs import write_args, write_state
+from trainer_logs import write_args, write_file, write_state
 
 from runlake.warehouse.errors import RunlakeError
 from runlake.warehouse.query.effects import explain
-from runlake.warehouse.query.warehouse import SnapshotReader
+from runlake.warehouse.query.reader import SnapshotReader
 
 
 def write_run(folder, loss, steps=20, **arguments):
@@ -78,8 +79,20 @@ def test_bad_input(swept, arguments, message):
 
 
 def test_an_unknown_figure_is_refused(swept):
-    with pytest.raises(RunlakeError, match="no figure called mean"):
+    with pytest.raises(RunlakeError, match="by cannot be mean"):
         SnapshotReader(swept.path).read(lambda session: explain(session, "loss", figure="mean"))
+
+
+def test_runs_without_settings_and_broken_curves_are_named(lake, src):
+    for seed in (1, 2):
+        write_run(src / f"low{seed}", 1, learning_rate=0.1, seed=seed)
+        write_run(src / f"high{seed}", 2, learning_rate=0.2, seed=seed)
+    write_file(src / "bare/metrics.csv", "step,loss\n1,0.9\n2,0.7\n3,0.6\n")
+    write_state(src / "high2", [{"step": 19, "loss": 2.0}, {"step": 20, "loss": math.nan}], max_steps=20)
+    lake.ingest(src)
+    said = lake.cli("explain", "loss").stderr
+    assert "they record no settings: bare/metrics." in said
+    assert "NaN or infinite points, which these figures leave out, are in high2." in said
 
 
 def test_the_lab_sweep_is_explained_apart_from_other_jobs(lake, shared_runs):

@@ -102,6 +102,8 @@ SWEEPS = {
     "two tasks": in_folders(
         quiet(grid(lr=[1, 2, 3, 4]), lambda one: 100 * (one["lr"] > 2)), lambda one: f"task{one['lr'] > 2}"
     ),
+    "stranger": quiet(grid(lr=[1, 2], bias=[False, True], held=[7]), lambda one: one["lr"] + 2 * one["bias"])
+    + results(50, other=1),
     "huge": results(1e200, 1, 2, lr=1) + results(None, 3, 4, lr=2),
 }
 
@@ -237,6 +239,12 @@ def test_a_folder_for_each_value_is_one_sweep(found):
 def test_a_gap_between_experiments_is_not_credited_to_a_setting(found):
     row = found["two tasks"]["lr"]
     assert (row["verdict"], row["confounded_with"]) == ("confounded", "experiment")
+
+
+def test_a_run_that_records_other_settings_spoils_nothing(found):
+    rows = found["stranger"]
+    assert verdicts(rows) == {"lr": "better", "bias": "better", "held": "confounded", "other": "confounded"}
+    assert (change(rows["lr"]), change(rows["bias"])) == (("1", "2", 1), ("False", "True", 2))
 
 
 def test_absurd_and_missing_figures_are_left_out(found):

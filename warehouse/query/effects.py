@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 from ..errors import RunlakeError
 from ..wording import counted, listed
 from .answer import Answer
+from .caveats import broken_curves
+from .choices import FIGURES, require_choice
 from .definitions import quote_text
 from .metric_lookup import resolve_metric
 from .run_filter import id_list
@@ -16,8 +18,7 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 
-_FIGURES = ("tail_mean", "last_value", "best_value", "gain")
-_RUN_COLUMNS = ("name", "steps_done", "left_out", "is_short", "is_broken")
+_RUN_COLUMNS = ("run_id", "name", "steps_done", "left_out", "is_short")
 
 
 def explain(
@@ -29,8 +30,7 @@ def explain(
     pooled: bool = False,
 ) -> Answer:
     """The rows of `param_effects` for the chosen runs, and what was left out of them."""
-    if figure not in _FIGURES:
-        raise RunlakeError(f"There is no figure called {figure}. Give one of: {', '.join(_FIGURES)}.")
+    require_choice("by", figure, FIGURES)
     taken = take_runs(session, patterns, where)
     if not taken.names:
         raise RunlakeError(" ".join(["No run is left to explain.", *taken.notes]))
@@ -50,7 +50,8 @@ def explain(
     runs = both.filter(is_run).select("sweep", *_RUN_COLUMNS).to_dicts()
     used = [run for run in runs if run["left_out"] is None]
     notes = [*taken.notes, *_left_out(runs, curve.key, figure), *_sweep_notes(used, set(frame["sweep"]))]
-    return Answer(frame, notes, _doubts(used))
+    broken = broken_curves(session, [curve], [run["run_id"] for run in used])
+    return Answer(frame, notes, _short_warning(used) + broken)
 
 
 def _left_out(runs: Sequence[Row], key: str, figure: str) -> list[str]:
@@ -79,19 +80,10 @@ def _sweep_notes(used: Sequence[Row], explained: set[int]) -> list[str]:
     return notes
 
 
-def _doubts(used: Sequence[Row]) -> list[str]:
-    warnings = []
-    if short := [run for run in used if run["is_short"]]:
-        warnings.append(
-            "These runs are shorter than the others, and their logs do not say whether they finished: "
-            f"{_names(short, with_steps=True)}. To leave one out, tag it excluded=true."
-        )
-    if broken := [run for run in used if run["is_broken"]]:
-        warnings.append(
-            f"These figures may hide a divergence in {_names(broken)}: the curve has NaN or infinite points, "
-            "or is a loss that ends at exactly 0. To leave one out, tag it excluded=true."
-        )
-    return warnings
+def _short_warning(used: Sequence[Row]) -> list[str]:
+    short = _names([run for run in used if run["is_short"]], with_steps=True)
+    doubt = "These runs are shorter than the others, and their logs do not say whether they finished"
+    return [f"{doubt}: {short}. To leave one out, tag it excluded=true."] if short else []
 
 
 def _names(runs: Sequence[Row], with_steps: bool = False) -> str:
