@@ -103,7 +103,7 @@ class Watch:
         is_recent = has_clock and (
             not row.is_stalled(self._now, limits) or self._came_between_loads(log.home, active)
         )
-        return row._replace(was_alive=is_watched or is_recent)
+        return row._replace(was_alive=row.was_alive or is_watched or is_recent)
 
     def _checkpoint_pace(self, row: Activity, is_watched: bool) -> tuple[float, float] | None:
         """Seconds between checkpoints and for a step, by their files' times, also of those rotated away."""

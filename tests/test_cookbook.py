@@ -2,10 +2,12 @@
 
 import json
 import re
+from pathlib import Path
 from statistics import correlation, mean, stdev
 
 import pytest
 from lakes import EXAMPLES, PROJECT
+from trainer_logs import entries, write_checkpoint
 
 PAGE = (PROJECT / "docs" / "cookbook.md").read_text("utf-8")
 RECIPES = dict(re.findall(r"^## ([^\n]+)\n.*?```sql\n(.*?)```", PAGE, re.S | re.M))
@@ -73,6 +75,28 @@ def test_no_checkpoint_to_keep_is_among_those_that_can_go(answer):
     assert {(row["name"], row["step"]) for row in answer("can go") if row["name"] in FAST} == {
         (run, 30) for run in FAST if evaluations(run)[30] < evaluations(run)[60]
     }
+
+
+def test_what_checkpoints_free(answer):
+    rows = answer("can go")
+    sizes = [sum(file.stat().st_size for file in Path(row["checkpoint_path"]).iterdir()) for row in rows]
+    assert (column(rows, "checkpoint_bytes"), rows[0]["all_bytes"]) == (sizes, sum(sizes))
+
+
+def test_a_checkpoint_that_was_never_evaluated_is_not_offered(src, lake):
+    scores, history = {10: 0.9, 30: 0.5, 40: 0.7}, []
+    for step in (10, 20, 30, 40):
+        history += entries([step]) + ([{"eval_loss": scores[step], "step": step}] if step in scores else [])
+        write_checkpoint(src / "a", history)
+    lake.ingest(src)
+    assert column(lake.dicts(RECIPES["Which checkpoints can go?"]), "step") == [10]
+
+
+def test_cost(answer):
+    found = by_name(answer("each run cost"), "hours")
+    assert [found[run] * 3600 for run in FAST] == pytest.approx(
+        [logged(run, "train_runtime")[0] for run in FAST]
+    )
 
 
 def test_budgets(answer):

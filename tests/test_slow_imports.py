@@ -5,8 +5,9 @@ import subprocess
 import sys
 
 import pytest
+from event_files import write_trainer_events
 from lakes import EXAMPLES, FIXTURES
-from trainer_logs import entries, write_file, write_state
+from trainer_logs import entries, write_checkpoint, write_file, write_state
 
 pytestmark = pytest.mark.slow
 
@@ -65,6 +66,14 @@ def test_a_first_load_of_every_format_does_without_pandas(src, lake, events, tmp
 def test_an_idle_load_and_a_query_do_without_both(src, loaded, events):
     assert events("ingest", src) == []
     assert events("sql", "from run_summary") == []
+
+
+def test_an_idle_load_does_without_both_beside_stalled_runs_and_checkpoints(src, lake, events):
+    write_checkpoint(src / "a", entries(5))
+    write_trainer_events(src / "a", entries(9), max_steps=1000)
+    lake.ingest(src)
+    assert lake.column("select check_name from findings") == ["stalled"]
+    assert events("ingest", src) == []
 
 
 def test_a_tag_does_without_pandas(lake, loaded, events):

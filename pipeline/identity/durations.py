@@ -1,5 +1,6 @@
 """How long a launch took, counting no second that another launch or run has counted."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -27,7 +28,7 @@ def duration_of(number: int, logs: Sequence[RunLog], earlier: Sequence[Duration]
     ended = max((log.outline.ended or 0 for log in timed), default=None)
     by_times = ended - began if began and ended else None
     closed = (log for log in logs if log.through == number and log.outline.closed_at is not None)
-    stated = next((log.outline.runtime for log in closed if log.outline.runtime), None)
+    stated = next((one for log in closed if 0 < (one := log.outline.runtime or 0) < math.inf), None)
     if stated and free_from and ended and stated > ended - free_from + CLOCK_SLACK:
         stated = None  # it cannot have run that long, so its figure counts the earlier launches too
     if not stated and by_times:
@@ -73,7 +74,9 @@ def _runtimes_in(state: RunLog) -> list[float | None]:
     stated = points.where(lambda one: one.raw_key == _RUNTIME and one.split in ("train", "summary"))
     seconds = pl.col("value")
     rows = (
-        points.rows.filter(stated, seconds.is_finite(), pl.col("step") > (state.facts.fork_step or -1))
+        points.rows.filter(
+            stated, seconds.is_finite(), seconds >= 0, pl.col("step") > (state.facts.fork_step or -1)
+        )
         .sort("entry")
         .select("step", seconds, closes=points.in_split("summary"))
         .filter(seconds.ne_missing(seconds.shift()) | ~pl.col("closes").shift(fill_value=False))

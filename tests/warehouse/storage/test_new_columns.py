@@ -6,6 +6,7 @@ import zlib
 
 import pyarrow.parquet as pq
 import pytest
+from event_files import write_trainer_events
 from trainer_logs import entries, write_checkpoint
 
 from runlake.warehouse.storage import parquet
@@ -13,8 +14,8 @@ from runlake.warehouse.storage.snapshot import current_snapshot
 from runlake.warehouse.storage.transaction import writing
 from runlake.warehouse.tables import ACKNOWLEDGEMENTS, FORMAT_VERSION
 
-NEW_COLUMNS = {"checkpoints": ["checkpoint_bytes"]}
-NEW_TABLES = ["_acknowledgements"]
+NEW_COLUMNS = {"checkpoints": ["checkpoint_bytes"], "launches": ["gpus"]}
+NEW_TABLES = ["_acknowledgements", "_activity", "_checkpoint_sizes"]
 
 
 def make_format_2(root):
@@ -46,6 +47,17 @@ def test_format_2_reads_the_same_before_and_after_its_upgrade(format_2):
         assert format_2.rows("from _acknowledgements") == []
         assert format_2.cli_rows("verify") == []
         assert format_2.cli("tag", "a", "team=x").exit_code == 0
+
+
+def test_the_load_after_the_upgrade_fills_them_in_and_raises_no_alert(src, lake):
+    size = write_checkpoint(src / "a", entries(5)).stat().st_size
+    write_trainer_events(src / "a", entries(9), max_steps=1000, n_gpu=2)
+    lake.ingest(src)
+    make_format_2(lake.path)
+    assert lake.ingest(src).new_findings == []
+    assert lake.rows("select bytes_on_disk, round(gpu_hours * 3600) from run_costs") == [(size, 2 * 9)]
+    assert lake.rows("select check_name, severity from findings") == [("stalled", "info")]
+    assert lake.ingest(src).snapshot is None
 
 
 def test_a_load_carries_acknowledgements_over(src, lake):
