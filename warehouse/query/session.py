@@ -6,7 +6,7 @@ import re
 import tempfile
 import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -19,10 +19,9 @@ from ..wording import nearest
 from .definitions import (
     Definition,
     built_in,
-    escape_glob,
     in_dependency_order,
+    parquet_scan,
     quote_name,
-    quote_text,
     words_in,
 )
 from .older_formats import as_declared
@@ -63,6 +62,7 @@ class Session:
         self.definitions = dict(built_in())
         self.table_names = sorted(snapshot.table_names)
         self._made: set[str] = set()
+        self._remembered: dict[Hashable, Any] = {}
         self._making = threading.Lock()
         folder = snapshot.path.parent  # a copy can have turned `current` into the snapshot itself
         self._root = folder if snapshot.path.name == "current" else folder.parent
@@ -96,8 +96,7 @@ class Session:
         with self._explained(sql, frames):
             query = self._prepared(sql)
             cursor = self._cursor(frames)
-            # Given parameters, sql() would gather the whole result first.
-            result = cursor.execute(query, parameters).to_arrow_reader(batch_size)
+            result = cursor.sql(query, params=parameters).to_arrow_reader(batch_size)
 
         def stream() -> Iterator[pyarrow.RecordBatch]:
             with cursor:
@@ -153,6 +152,12 @@ class Session:
         except duckdb.Error as error:
             raise QueryError(self._explain(error, sql, frames or {})) from error
 
+    def remembered(self, key: Hashable, work_out: Callable[[], Result]) -> Result:
+        """What is costly and depends on the snapshot alone is worked out once. Nobody may change it."""
+        if key not in self._remembered:
+            self._remembered[key] = work_out()
+        return self._remembered[key]
+
     def names(self) -> set[str]:
         return {*self.table_names, *self.definitions}
 
@@ -198,10 +203,7 @@ class Session:
             self._user_views, self._skipped = found, dict(found.problems)
 
     def _make_table(self, table: str) -> None:
-        paths = [self.snapshot.path_of(file) for file in self.snapshot.files_of(table)]
-        listed = ", ".join(quote_text(escape_glob(str(path))) for path in paths)
-        # With Hive partitioning, a parent folder named metric=loss would overwrite that column.
-        query = f"from read_parquet([{listed}], hive_partitioning = false)"
+        query = f"from {parquet_scan(map(self.snapshot.path_of, self.snapshot.files_of(table)))}"
         if self.snapshot.is_older and table in TABLES:
             query = as_declared(self._connection, self.snapshot, TABLES[table], query)
         self._connection.execute(f"create view {quote_name(table)} as {query}")
