@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from fnmatch import translate
+from operator import attrgetter
 from typing import NamedTuple
 
 from ...warehouse.errors import BadFile
@@ -270,7 +271,7 @@ class Crawler:
     def _measure(self, folder: Folder, visit: _Visit) -> None:
         states = [one.file for one in visit.candidates if one.role == STATE]
         if states and is_checkpoint(folder.path):
-            state = min(states, key=lambda file: file.path)
+            state = min(states, key=attrgetter("path"))
             visit.checkpoints.append(size_of(folder, state, self._checkpoint_sizes.get(folder.path)))
 
     def _roles(self, folder: Folder) -> dict[str, _Role]:
