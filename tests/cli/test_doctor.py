@@ -39,12 +39,13 @@ def test_the_table_has_evidence_and_advice_and_tells_what_was_not_checked(clinic
     assert "30% of completions were cut off" in result.stdout
     assert "truncation: Raise max_completion_length" in result.stdout
     assert "2 findings in 2 of 3 runs: 1 warning, 1 info." in result.stderr
-    assert "not logged: entropy_collapse in 1 run." in result.stderr
+    assert "not logged: entropy_collapse in 1 run, stalled in 1 run." in result.stderr
 
 
 def test_all_tells_fine_from_not_logged(clinic):
     outcomes = {row["check_name"]: row["outcome"] for row in clinic.cli_rows("doctor", "well", "--all")}
     assert outcomes.pop("entropy_collapse") == "not_logged"
+    assert outcomes.pop("stalled") == "not_applicable"
     assert list(outcomes.values()) == ["ok"] * 10
 
 
@@ -102,7 +103,9 @@ def test_declared_thresholds_are_those_that_sql_has_and_uses(clinic):
     assert clinic.dicts("from _thresholds") == [
         {name: one.default for name, one in DEFAULT_THRESHOLDS.items()}
     ]
-    used = set().union(*(view.words for name, view in built_in().items() if name.startswith("_check_")))
+    used = set().union(
+        *(view.words for name, view in built_in().items() if name.startswith(("_check_", "_silences")))
+    )
     assert set(DEFAULT_THRESHOLDS) <= used
 
 

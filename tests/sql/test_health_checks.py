@@ -196,7 +196,7 @@ def checked(tmp_path_factory):
     lake.ingest(root / "src", jobs=1)
     rows = lake.dicts("from run_checks")
     by_key = {(row["name"], row["check_name"]): row for row in rows}
-    assert len(by_key) == len(rows) == (len(NAMED) + 2) * len(CASES)
+    assert len(by_key) == len(rows) == (len(NAMED) + 2) * len({*CASES, "stalled"})
     return by_key
 
 
@@ -210,7 +210,10 @@ def test_verdict(checked, name):
 
 
 def test_every_check_has_cases():
-    assert set(CASES) == {name.removeprefix("_check_") for name in built_in() if name.startswith("_check_")}
+    # stalled takes several loads, and has tests of its own.
+    assert {*CASES, "stalled"} == {
+        name.removeprefix("_check_") for name in built_in() if name.startswith("_check_")
+    }
 
 
 def test_a_healthy_run_passes_every_check(checked):
@@ -264,7 +267,7 @@ def test_no_values_break_a_check(lake, src):
             src / f"run{seed}", (sft if seed % 2 else grpo)(draw.choice([1, 2, 3, 11, 25, 130]), **curves)
         )
     runs = lake.ingest(src, jobs=1).runs_new
-    assert lake.value("select count(*) from run_checks") == runs * len(CASES)
+    assert lake.value("select count(*) from run_checks") == runs * len({*CASES, "stalled"})
     assert lake.value("select count(distinct check_name) from findings") > len(CASES) / 2
     assert lake.rows("from findings where evidence is null or advice is null or step is null") == []
 
