@@ -48,13 +48,8 @@ class Watch:
         activity, transaction = self._ledger.activity, self._ledger.transaction
         limits = _thresholds(transaction.rules)
         former = _thresholds(transaction.base.rules) if transaction.base else limits
-        due = {
-            run_id
-            for run_id, row in activity.items()
-            if row.looked_at is None
-            or (row.is_stalled(self._now, limits) and not row.is_stalled(row.looked_at, limits))
-        }
-        self.has_news = any(self._was_seen(activity[run_id], reach, found) for run_id in due)
+        due = (row for row in activity.values() if self._is_due(row, limits))
+        self.has_news = any(self._was_seen(row, reach, found) for row in due)
         for run_id, row in activity.items() if will_commit or self.has_news else ():
             old, is_seen = self._before.get(run_id), self._was_seen(row, reach, found)
             if old is None or old.active_at is None or _has_advanced(row, old):
@@ -63,6 +58,12 @@ class Watch:
             was_stalled = old and old.was_alive and old.is_stalled(old.looked_at, former)
             if row.was_alive and row.is_stalled(row.looked_at, limits) and not was_stalled:
                 self.stalled.add(run_id)
+
+    def _is_due(self, row: Activity, limits: Mapping[str, float]) -> bool:
+        """Whether a look at it now would change what queries say."""
+        if row.looked_at is None:
+            return row.active_at is None or row.interval_seconds is not None
+        return row.is_stalled(self._now, limits) and not row.is_stalled(row.looked_at, limits)
 
     def _was_seen(self, row: Activity, reach: Reach, found: Collection[str]) -> bool:
         """Whether this load would have noticed if the run had logged."""
