@@ -1,9 +1,11 @@
 -- group_differences from a relation of group_stats, given by its name.
 -- Grain: one row per other group, key and variant.
 create macro _group_differences(relation, baseline) as table
-    with stats as (
+    with given_stats as (select * from query_table(relation)),
+
+    stats as (
         select each_group.*, each_group.std * each_group.std / each_group.n as variance
-        from query_table(relation) as each_group
+        from given_stats as each_group
     ),
 
     pairs as (

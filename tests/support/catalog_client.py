@@ -12,6 +12,7 @@ for line in sys.stdin:
     try:
         if "open" in request:
             connection = duckdb.connect(request["open"], read_only=request["open"] != ":memory:")
+            connection.execute("set enable_progress_bar = false")  # it would be printed among the answers
             answer = {"rows": duckdb.__version__}
         elif "close" in request:
             answer = {"rows": connection.close()}

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from ..checks.findings import critical_findings
 from ..errors import RunlakeError
 from ..wording import counted, listed
 from .answer import Answer
-from .caveats import broken_curves
+from .caveats import broken_curves, critical_warning
 from .choices import FIGURES, require_choice
 from .definitions import quote_text
 from .metric_lookup import resolve_metric
@@ -50,8 +51,9 @@ def explain(
     runs = both.filter(is_run).select("sweep", *_RUN_COLUMNS).to_dicts()
     used = [run for run in runs if run["left_out"] is None]
     notes = [*taken.notes, *_left_out(runs, curve.key, figure), *_sweep_notes(used, set(frame["sweep"]))]
-    broken = broken_curves(session, [curve], [run["run_id"] for run in used])
-    return Answer(frame, notes, _short_warning(used) + broken)
+    names = {run["run_id"]: run["name"] for run in used}
+    sick = broken_curves(session, [curve], names) + critical_warning(critical_findings(session, names), names)
+    return Answer(frame, notes, _short_warning(used) + sick)
 
 
 def _left_out(runs: Sequence[Row], key: str, figure: str) -> list[str]:
