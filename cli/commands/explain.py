@@ -11,7 +11,7 @@ from ..comparing.figures import clipped
 from ..options import Target, format_option, target_options
 from ..rows import print_rows
 from ..selection_options import figure_option, where_option
-from ..terminal import note, say, warn
+from ..terminal import note, say, tell
 
 Row = dict[str, Any]
 
@@ -59,10 +59,7 @@ def command(
             note(f"{counted(more, 'smaller sweep')} not shown. Name their runs, or use --format csv.")
         if answer.frame["ci_low"].count():
             _say(_LEGEND)
-    for text in answer.notes:
-        note(text)
-    for warning in answer.warnings:
-        warn(warning)
+    tell(answer.notes, answer.warnings)
 
 
 def _print_sweep(rows: Sequence[Row], figure: str) -> None:
@@ -106,7 +103,7 @@ def _remarks(rows: Sequence[Row]) -> list[str]:
     together = dict.fromkeys(
         tuple(sorted([row["param"], *row["confounded_with"].split(", ")]))
         for row in rows
-        if row["confounded_with"] and row["verdict"] == "confounded"
+        if row["confounded_with"] and row["verdict"] in ("confounded", "too few runs")
     )
     widest = [names for names in together if not any(set(names) < set(other) for other in together)]
     remarks += [f"Changed together, so cannot be told apart: {listed(names)}." for names in widest[:5]]
