@@ -3,12 +3,14 @@
 -- that has run_id, key, step and value.
 -- Grain: one row per run, key and kept step, with the columns of `source`.
 create macro _thinned(source, buckets) as table
-    with counted_off as (
+    with given as (select * from query_table(source)),
+
+    counted_off as (
         select
             given.*,
             row_number() over (partition by given.run_id, given.key order by given.step) - 1 as place,
             count(*) over (partition by given.run_id, given.key) as places
-        from query_table(source) as given
+        from given
     )
 
     select counted_off.* exclude (place, places)

@@ -8,12 +8,12 @@ from typing import Any
 
 import polars as pl
 
+from ...warehouse.query.chart_data import EVERY_POINT
 from ...warehouse.query.run_filter import among, id_list
 from ...warehouse.query.session import Session
 from .plan import Detail, Key
 
-_MOST_MARKS = 50
-_FIGURE_DIGITS = 6
+_KNOT_DIGITS = 7
 
 
 class CurveReader:
@@ -31,15 +31,7 @@ class CurveReader:
             "list(tokens order by step) as tokens, list(elapsed_seconds order by step) as time "
             f"from _axis_knots($keys, {most}, {self._ids}) group by run_id",
             keys,
-            digits=7,
-        )
-
-    def components(self) -> pl.DataFrame:
-        return self._frame(
-            "select run_id, _curve_key(split, dataset, '') as prefix, component, head_mean, tail_mean, gain, "
-            "gain_se, first_step, last_step, is_constant, is_partial, from_summary "
-            f"from reward_components where {among(self._run_ids)} "
-            "order by split != 'train', prefix, component"
+            _KNOT_DIGITS,
         )
 
     def packs(
@@ -52,7 +44,6 @@ class CurveReader:
             "figures": [self._figures(keys)],
             "marks": [self._marks(keys)],
             "curves": [self._curves(some, *plan, detail.digits) for plan, some in by_buckets.items()],
-            "groups": [self._group_figures(keys)],
             "bands": [
                 self._bands(smoothed, axis, window, detail)
                 for axis, some in bands.items()
@@ -68,27 +59,23 @@ class CurveReader:
         return [
             {
                 "key": key.key,
-                "runs": len(key.points),
                 "windows": detail.windows_of(key),
-                "packed": packed(_json_object(parts[key.key])),
+                "packed": packed(_json_object(parts[key.key]).encode()),
             }
             for key in keys
         ]
 
     def _figures(self, keys: Sequence[Key]) -> pl.DataFrame:
         return self._frame(
-            "with ranks as (select run_id, key, rank, "
-            "count(rank) over (partition by key, variant, better) as ranked from leaderboard) "
-            "select run_id, key, variant, better, rank, ranked, tail_mean, last_value, best_value, gain, "
-            "gain_se, points, from_summary from _figures left join ranks using (run_id, key) "
-            f"where {among(self._run_ids)} and key in (select unnest($keys)) order by run_id",
+            "select run_id, key, variant, tail_mean, last_value, best_value, gain, points, from_summary "
+            f"from _figures where {among(self._run_ids)} and key in (select unnest($keys)) order by run_id",
             keys,
         )
 
     def _marks(self, keys: Sequence[Key]) -> pl.DataFrame:
         return self._frame(
             "select run_id, key, list(step order by step) as step, list(non_finite order by step) as kind "
-            f"from _non_finite_marks($keys, 'step', {_MOST_MARKS}, {self._ids}) group by run_id, key",
+            f"from _non_finite_marks($keys, 'step', {EVERY_POINT}, {self._ids}) group by run_id, key",
             keys,
         )
 
@@ -107,43 +94,35 @@ class CurveReader:
         )
         return kept.sort("step").group_by("key", "run").agg(pl.all())
 
-    def _group_figures(self, keys: Sequence[Key]) -> pl.DataFrame:
-        return self._frame(
-            f"{self._with_groups} select key, group_name, variant, better, n, mean, std, iqm, "
-            "ci_low, ci_high from group_stats(groups := 'banded') "
-            "where key in (select unnest($keys)) order by group_name",
-            keys,
-        )
-
     def _bands(self, keys: Sequence[Key], axis: str, window: int, detail: Detail) -> pl.DataFrame:
         points = self._frame(
-            f"{self._with_groups} select key, group_name, variant, x, n, mean, std, "
+            f'{self._with_groups} select key, group_name as "group", variant, x, n, mean, std, '
             "ci_high - mean as margin "
             f"from _group_curves($keys, '{axis}', {detail.band_points}, {window}, 'banded')",
             keys,
             detail.digits,
         )
-        bands = points.sort("x").group_by("key", "group_name", "variant").agg(pl.all())
-        return bands.with_columns(axis=pl.lit(axis), window=window)
+        bands = points.sort("x").group_by("key", "group", "variant").agg(pl.all())
+        return bands.with_columns(axis=pl.lit(axis), smoothing=window)
 
-    def _frame(
-        self, sql: str, keys: Sequence[Key] | None = None, digits: int = _FIGURE_DIGITS
-    ) -> pl.DataFrame:
-        frame = self._session.frame(sql, None if keys is None else {"keys": [key.key for key in keys]})
-        frame = frame.with_columns(
-            pl.col(pl.Float64).exclude("x").round_sig_figs(digits),
-            pl.col(pl.List(pl.Float64)).list.eval(pl.element().round_sig_figs(digits)),
-        )
+    def _frame(self, sql: str, keys: Sequence[Key], digits: int | None = None) -> pl.DataFrame:
+        """Without `digits` nothing is rounded, so that a filter on figures keeps the runs that SQL would."""
+        frame = self._session.frame(sql, {"keys": [key.key for key in keys]})
+        if digits:
+            frame = frame.with_columns(
+                pl.col(pl.Float64).exclude("x").round_sig_figs(digits),
+                pl.col(pl.List(pl.Float64)).list.eval(pl.element().round_sig_figs(digits)),
+            )
         if "x" in frame.columns:
-            frame = frame.with_columns(pl.col("x").round_sig_figs(7))
+            frame = frame.with_columns(pl.col("x").round_sig_figs(_KNOT_DIGITS))
         if "run_id" in frame.columns:
             positions = pl.col("run_id").cast(pl.Enum(self._run_ids)).to_physical()
             frame = frame.with_columns(run=positions).drop("run_id")
         return frame
 
 
-def packed(json_text: str) -> str:
-    return base64.b64encode(gzip.compress(json_text.encode(), compresslevel=6, mtime=0)).decode()
+def packed(json_text: bytes) -> str:
+    return base64.b64encode(gzip.compress(json_text, compresslevel=6, mtime=0)).decode()
 
 
 def _json_object(lists: Mapping[str, Sequence[str]]) -> str:

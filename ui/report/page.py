@@ -1,29 +1,21 @@
-"""The HTML report: one page that holds its data, its scripts and the charting library."""
+"""The HTML report: the page of `runlake ui`, with its data, its scripts and the charting library inside."""
 
-import base64
-import hashlib
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import jinja2
 import polars as pl
-from jinja2.utils import htmlsafe_json_dumps
-from plotly.offline import get_plotlyjs
 
 from ...warehouse.query.comparability import comparison_warnings
 from ...warehouse.query.line_choice import runs_to_draw
-from ...warehouse.query.lines import AXIS_LABELS
 from ...warehouse.query.metric_lookup import resolve_metric
 from ...warehouse.query.run_filter import among
 from ...warehouse.query.run_selection import group_runs, groups_query
 from ...warehouse.query.session import Session
-from ...warehouse.version import VERSION
 from ...warehouse.wording import counted, listed
-from ..chart_style import PALETTE
+from ..page import as_json, frozen_page
 from .curves import CurveReader, packed
-from .overview import health, run_table
+from .overview import CHOSEN_GROUP, overview
 from .plan import Key, kept_points, keys_by_importance, plan_bands, plan_curves
 
 MOST_BYTES = 15_000_000
@@ -33,8 +25,7 @@ _SPARE_BYTES = 100_000
 _MOST_KEYS_NAMED = 300
 _BAND_SHARE = 0.3
 _KNOTS_IN_ALL = 60_000
-_ASSETS = Path(__file__).parent.parent / "assets"
-_SCRIPTS = ("report_data.js", "report_tables.js", "report_charts.js", "report.js")
+_NO_PATHS = "Bookkeeping params and the paths of logs are left out."
 
 
 class ReportRequest(NamedTuple):
@@ -59,25 +50,22 @@ def build_report(session: Session, request: ReportRequest) -> Report:
 
     groups = group_runs(session, run_ids, request.group_by)
     omissions += [f"Groups and bands: {note}" for note in groups.notes]
-    group_of = {
-        run_id: group
-        for group, members in groups.members.items()
-        for run_id in members
-        if request.group_by or len(members) > 1
+    members = {group: own for group, own in groups.members.items() if request.group_by or len(own) > 1}
+    group_of = {run_id: group for group, own in members.items() for run_id in own}
+    held = overview(session, run_ids, members, request.group_by, [key.key for key in keys], omissions)
+    reader = CurveReader(
+        session, held["table"]["facts"]["run_id"], groups_query(session, group_of, request.group_by)
+    )
+    knots = reader.axis_knots(_covering(keys), min(_KNOTS_IN_ALL // len(run_ids), 5000))
+    about = {
+        "made": datetime.now(UTC),
+        "where": request.where,
+        "metrics": asked,
+        "view": {"group": CHOSEN_GROUP, "lines": "std"} if request.group_by else {},
     }
-    ungrouped = set(run_ids).difference(*groups.members.values())
-    reader = CurveReader(session, run_ids, groups_query(session, group_of, request.group_by))
-    data: dict[str, Any] = {
-        **run_table(session, run_ids, group_of, ungrouped, omissions),
-        **health(session, run_ids, omissions),
-        "components": packed(reader.components().write_json()),
-        "axes": AXIS_LABELS,
-        "palette": PALETTE,
-        "keys": [],
-        "knots": packed("[]"),
-    }
-    details = [_add_curves(data, reader, keys, group_of, request, omissions)] if keys else []
-    included = {pack["key"] for pack in data["keys"]}
+    data = {"about": about, "overview": packed(as_json(held | {"knots": knots.to_dicts()})), "packs": []}
+    details = [_add_curves(data, reader, keys, knots, group_of, omissions)] if keys else []
+    included = {pack["key"] for pack in data["packs"]}
     if dropped := [key.key for key in keys if key.key not in included]:
         omissions.append(
             f"Left out: {len(dropped):,} of {counted(len(keys), 'metric')} ({listed(dropped, 3)}). "
@@ -86,9 +74,9 @@ def build_report(session: Session, request: ReportRequest) -> Report:
         details.append(f"The metrics left out are {listed(dropped, _MOST_KEYS_NAMED)}.")
 
     opening = [resolve_metric(session, key.key, run_ids, closing_figures=True) for key in keys[:1]]
-    page = _render(data, request, [*omissions, *groups.warnings, *details], len(omissions))
+    about["notes"] = [*omissions, *groups.warnings, *details, _NO_PATHS]
     warnings = groups.warnings + comparison_warnings(session, opening, run_ids)
-    return Report(page, len(run_ids), omissions, warnings)
+    return Report(frozen_page(data), len(run_ids), omissions, warnings)
 
 
 def _runs_with_room(session: Session, request: ReportRequest, omissions: list[str]) -> list[str]:
@@ -110,14 +98,12 @@ def _add_curves(
     data: dict[str, Any],
     reader: CurveReader,
     keys: Sequence[Key],
+    knots: pl.DataFrame,
     group_of: dict[str, str],
-    request: ReportRequest,
     omissions: list[str],
 ) -> str:
     """Fills the room that the rest of the page leaves, and says how coarse the curves became."""
-    knots = reader.axis_knots(_covering(keys), min(_KNOTS_IN_ALL // len(data["runs"]), 5000))
-    data["knots"] = packed(knots.write_json())
-    room = MOST_BYTES - _SPARE_BYTES - len(_render(data, request, [], 0))
+    room = MOST_BYTES - _SPARE_BYTES - len(frozen_page(data))
     band_room = room * _BAND_SHARE if group_of else 0
     detail, fitting = plan_curves(keys, room - band_room)
     logged = [axis for axis in ("epoch", "tokens", "time") if _has_values(knots[axis])]
@@ -130,9 +116,9 @@ def _add_curves(
     # The plan went by estimates. What counts is the size as written.
     limits = []
     for position, pack in enumerate(reader.packs(fitting, detail, bands)):
-        size = len(htmlsafe_json_dumps(pack))
+        size = len(as_json(pack)) + 6 * len(pack["key"])  # a key's characters may be escaped
         if size <= room:
-            data["keys"].append(pack)
+            data["packs"].append(pack)
             room -= size
             most = kept_points(detail.buckets(position))
             limits += [most for points in fitting[position].points.values() if points > most]
@@ -164,26 +150,3 @@ def _thinning_note(limits: Sequence[int], digits: int) -> str:
         f"Thinned to at most {most} points: {counted(len(limits), 'curve')}. The lowest and highest point of "
         f"each stretch stay, so spikes show. Smoothing and the tables use every point. {rounding}"
     )
-
-
-def _render(data: dict[str, Any], request: ReportRequest, left_out: Sequence[str], omissions: int) -> bytes:
-    own = "\n".join((_ASSETS / name).read_text("utf-8") for name in _SCRIPTS)
-    library = get_plotlyjs()
-    hashes = [base64.b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in (library, own)]
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_ASSETS), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    page = environment.get_template("report.html").render(
-        data=htmlsafe_json_dumps(data, separators=(",", ":")),
-        request=request,
-        left_out=left_out,
-        omissions=omissions,
-        library=library,
-        script=own,
-        hashes=hashes,
-        style=(_ASSETS / "report.css").read_text("utf-8"),
-        made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
-        version=VERSION,
-        runs=counted(len(data["runs"]), "run"),
-    )
-    return page.encode(errors="replace")

@@ -1,22 +1,14 @@
 """How much of which curves a report has room for."""
 
-import re
+import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from ...warehouse.query.headlines import headline_places
 from ...warehouse.query.lines import AXIS_LABELS
 from ...warehouse.query.run_filter import among
 from ...warehouse.query.session import Session
 
-# What people look at first, in that order. Reward components come after the first few.
-_HEADLINES = (
-    *("train/reward", "train/loss", "eval/reward", "eval/loss", "eval/accuracy"),
-    *("train/kl", "train/entropy", "train/completions/mean_length", "train/grad_norm"),
-    *("train/rewards/accuracies", "train/rewards/margins", "train/reward_std"),
-    *("train/completions/clipped_ratio", "train/learning_rate"),
-)
-_COMPONENT = re.compile(r"train/rewards/.+/mean")
-_AFTER_COMPONENTS = _HEADLINES.index("train/rewards/accuracies")
 # So many keys get finer curves than the rest, and bands on every axis.
 _LEADING = 10
 _MOST_KEYS = 1000
@@ -28,7 +20,7 @@ _POINTS_TO_OPEN_A_CURVE = 300
 # Packed sizes, measured on noisy curves, which pack worst.
 _BYTES_PER_DIGIT = 0.68
 _BYTES_PER_STEP = 2.0
-_BYTES_PER_CURVE = 60
+_BYTES_PER_CURVE = 100
 
 
 class Key(NamedTuple):
@@ -80,21 +72,15 @@ def keys_by_importance(session: Session, run_ids: Collection[str], first: Sequen
         {"first": list(first)},
     ).rows
 
-    def importance(key: Key) -> tuple[float, bool, float, int, str]:
+    def importance(key: Key) -> tuple[int, bool, float, int, str]:
         curves = sum(points > 0 for points in key.points.values())
-        if key.key in _HEADLINES:
-            place = _HEADLINES.index(key.key)
-        else:
-            place = _AFTER_COMPONENTS - 0.5 if _COMPONENT.fullmatch(key.key) else len(_HEADLINES)
+        place = min((place for place in headline_places(key.key) if place is not None), default=math.inf)
         asked = first.index(key.key) if key.key in first else len(first)
         return asked, curves == 0, place, -curves, key.key
 
-    keys = [Key(key, dict(zip(ids, points, strict=True))) for key, ids, points in rows]
-    keys.sort(key=importance)
-    # A few RL runs among many others should not decide what the page opens on.
-    if not first and (common := [key for key in keys[:2] if 2 * len(key.points) >= len(run_ids)]):
-        keys.sort(key=lambda key: key is not common[0])
-    return keys
+    return sorted(
+        (Key(key, dict(zip(ids, points, strict=True))) for key, ids, points in rows), key=importance
+    )
 
 
 def plan_curves(keys: Sequence[Key], room: float) -> tuple[Detail, list[Key]]:

@@ -2,7 +2,6 @@
 
 import logging
 import traceback
-from importlib.util import find_spec
 from pathlib import Path
 
 from fastapi import FastAPI, HTTPException, Request
@@ -18,7 +17,7 @@ from ...warehouse.query.loads import load_history
 from ...warehouse.query.reader import SnapshotReader
 from ...warehouse.storage.last_check import last_check
 from ...warehouse.storage.snapshot import find_snapshot
-from ..page import live_page
+from ..page import ASSETS, live_page, plotly_path
 from .access import Access, Gate
 from .figures import figure_routes
 from .plain import as_json
@@ -26,7 +25,6 @@ from .sql_routes import sql_routes
 from .sql_runner import SqlRunner
 from .watch import Watch
 
-_ASSETS = Path(__file__).parent.parent / "assets"
 # A system's own list may be wrong about scripts, which a browser then refuses.
 _MEDIA_TYPES = {".js": "text/javascript", ".mjs": "text/javascript", ".css": "text/css"}
 
@@ -56,16 +54,14 @@ def build_app(
 
     @app.get("/assets/plotly.js")
     def plotly() -> Response:
-        spec = find_spec("plotly")
-        assert spec and spec.origin
-        return _asset(Path(spec.origin).parent / "package_data" / "plotly.min.js", "private, max-age=86400")
+        return _asset(plotly_path(), "private, max-age=86400")
 
     @app.get("/assets/{name:path}")
     def asset(name: str) -> Response:
-        known = {path.relative_to(_ASSETS).as_posix() for path in _ASSETS.rglob("*") if path.is_file()}
+        known = {path.relative_to(ASSETS).as_posix() for path in ASSETS.rglob("*") if path.is_file()}
         if name not in known:
             raise HTTPException(404)
-        return _asset(_ASSETS / name, "no-store")
+        return _asset(ASSETS / name, "no-store")
 
     @app.get("/api/state")
     def state() -> Response:
@@ -88,7 +84,7 @@ def build_app(
     def loads() -> Response:
         return _json({"checked_at": last_check(root), **reader.read(load_history)})
 
-    app.include_router(sql_routes(reader, sql, _ASSETS / "cookbook.json"))
+    app.include_router(sql_routes(reader, sql, ASSETS / "cookbook.json"))
     app.include_router(figure_routes(root, config, thresholds))
     return Gate(app, access)
 

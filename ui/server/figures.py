@@ -107,7 +107,9 @@ def figure_routes(root: Path, config: Config, thresholds: dict[str, float] | Non
 
     @router.post("/api/curves")
     def curves(asked: _Curves) -> Response:
-        return answer(lambda session: chart_data.read_curves(session, asked.charts, asked.runs, asked.thinned))
+        return answer(
+            lambda session: chart_data.read_curves(session, asked.charts, asked.runs, asked.thinned)
+        )
 
     @router.post("/api/bands")
     def bands(asked: _Bands) -> Response:
@@ -128,7 +130,9 @@ def figure_routes(root: Path, config: Config, thresholds: dict[str, float] | Non
     @router.post("/api/completions")
     def completions(asked: _Samples) -> Response:
         def read(session: "Session") -> dict[str, Any]:
-            query, values = choose_completions(session, asked.run, asked.step, asked.order, asked.by, asked.search)
+            query, values = choose_completions(
+                session, asked.run, asked.step, asked.order, asked.by, asked.search
+            )
             samples = session.rows(query, values, limit=_MOST_SAMPLES + 1).dicts()
             return {"samples": samples[:_MOST_SAMPLES], "has_more": len(samples) > _MOST_SAMPLES}
 
@@ -153,7 +157,9 @@ def _edit_routes(reader: SnapshotReader, editor: Editor, thresholds: dict[str, f
     @router.post("/acknowledge")
     def acknowledge(asked: _Acknowledgement) -> None:
         findings = reader.read(
-            lambda session: findings_to_acknowledge(session, [asked.run], None, [asked.check], asked.undo, thresholds)
+            lambda session: findings_to_acknowledge(
+                session, [asked.run], None, [asked.check], asked.undo, thresholds
+            )
         )
         editor.acknowledge(findings.to_dicts(), asked.undo)
 

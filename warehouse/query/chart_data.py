@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 # A chart is rarely wider in pixels than twice this.
 _BUCKETS = 400
 _BAND_POINTS = 300
-_EVERY = 10**15
+# As a limit on points, it thins nothing.
+EVERY_POINT = 10**9
 
 
 class Charts(NamedTuple):
@@ -50,14 +51,14 @@ def read_curves(
             select run_id, key, list(step order by step) as step, list(x order by step) as x,
                 list(value order by step) as value,
                 {"list(smoothed order by step)" if charts.smoothing > 1 else "null"} as smoothed
-            from _thinned('drawn', {_BUCKETS if thinned else _EVERY}) group by run_id, key
+            from _thinned('drawn', {_BUCKETS if thinned else EVERY_POINT}) group by run_id, key
         ),
         marks as (
             select run_id, key, {{
                 'step': list(step order by step), 'x': list(x order by step),
                 'kind': list(non_finite order by step)
             }} as marks
-            from _non_finite_marks({_text_list(charts.keys)}, '{charts.axis}', {_EVERY}, {id_list(run_ids)})
+            from _non_finite_marks({_text_list(charts.keys)}, '{charts.axis}', {EVERY_POINT}, {id_list(run_ids)})
             group by run_id, key
         )
         select run_id, key, variant, step, x, value, smoothed, marks, sizes.points > len(step) as is_thinned
@@ -73,22 +74,22 @@ def read_bands(session: "Session", charts: Charts, groups: Mapping[str, Sequence
     """A row for each key, group and variant, and which runs stopped too early to be in them."""
     members, notes, warnings = given_groups(session, groups)
     bands = [
-        band
-        for key in charts.keys
-        for band in band_rows(session, charts._replace(keys=[key]), members, _BAND_POINTS)
+        band for key in charts.keys for band in _bands_of_key(session, charts._replace(keys=[key]), members)
     ]
     return {"bands": bands, "notes": notes + warnings}
 
 
-def band_rows(
-    session: "Session", chart: Charts, groups: Mapping[str, Sequence[str]], points: int
+def _bands_of_key(
+    session: "Session", chart: Charts, groups: Mapping[str, Sequence[str]]
 ) -> list[dict[str, Any]]:
     """The bands of one key. `margin` is half the 95% interval of the mean."""
     names, (key,) = list(groups), chart.keys
     line_of = {run_id: str(line) for line, own in enumerate(groups.values()) for run_id in own}
     if not line_of:
         return []
-    lists = ", ".join(f"list({name} order by place) as {name}" for name in ("x", "n", "mean", "std", "margin"))
+    lists = ", ".join(
+        f"list({name} order by place) as {name}" for name in ("x", "n", "mean", "std", "margin")
+    )
     rows = session.rows(
         f"""
         with {narrowed_tables(session, line_of, _metric_names(session, [key]))},
@@ -99,7 +100,7 @@ def band_rows(
             select line, run_id, step, x, smoothed as value
             from _points_within({chart.arguments(line_of)}) join members using (run_id)
         )
-        select line, variant, {lists} from _line_bands('drawn', [{quote_text(key)}], false, {points:d})
+        select line, variant, {lists} from _line_bands('drawn', [{quote_text(key)}], false, {_BAND_POINTS})
         where isfinite(mean) group by line, variant order by line, variant
         """
     ).dicts()
@@ -110,7 +111,9 @@ def _metric_names(session: "Session", keys: Collection[str]) -> set[str]:
     def by_key() -> dict[str, set[str]]:
         names = defaultdict(set)
         known = "select distinct split, dataset, metric from series"
-        for key, metric in session.rows(f"select _curve_key(split, dataset, metric), metric from ({known})").rows:
+        for key, metric in session.rows(
+            f"select _curve_key(split, dataset, metric), metric from ({known})"
+        ).rows:
             names[key].add(metric)
         return dict(names)
 

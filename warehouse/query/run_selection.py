@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..errors import RunlakeError
 from ..wording import listed
 from .definitions import quote_name, quote_text
-from .run_filter import among, filter_columns, no_such_column, runs_meeting
+from .run_filter import among, filter_columns, id_list, no_such_column, runs_meeting
 from .run_lookup import Alias, is_glob, match_one_run, match_runs
 
 if TYPE_CHECKING:
@@ -68,7 +68,11 @@ def take_runs(
 
 def group_runs(session: "Session", run_ids: Collection[str], group_by: Sequence[str] = ()) -> Groups:
     """The seed groups of these runs, or those of `group_by`, without the runs that stopped early."""
-    rows = _members(session, groups_query(session, run_ids, group_by)) if group_by else seed_groups(session, run_ids)
+    rows = (
+        _members(session, groups_query(session, run_ids, group_by))
+        if group_by
+        else seed_groups(session, run_ids)
+    )
     return _without_stopped(rows, run_ids)
 
 
@@ -76,7 +80,9 @@ def given_groups(session: "Session", groups: Mapping[str, Sequence[str]]) -> Gro
     """These groups of run_ids, without the runs that do not count or that stopped early."""
     run_ids = [run_id for own in groups.values() for run_id in own]
     names = [quote_text(name) for name, own in groups.items() for _ in own]
-    query = f"select unnest({id_list(run_ids)}) as run_id, unnest([{', '.join(names)}]::varchar[]) as group_name"
+    query = (
+        f"select unnest({id_list(run_ids)}) as run_id, unnest([{', '.join(names)}]::varchar[]) as group_name"
+    )
     return _without_stopped(_members(session, query), run_ids)
 
 

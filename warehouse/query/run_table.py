@@ -1,6 +1,6 @@
 """The page's table of runs, as lists of values: its own columns at once, and any other on request."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..errors import RunlakeError
@@ -49,7 +49,9 @@ def run_table(session: "Session", run_ids: Collection[str]) -> dict[str, Any]:
     return {
         "facts": facts.to_dict(as_series=False),
         "params": param_names(session),
-        "tags": session.rows(f"select run_id, tag, tag_value from tags where {among(run_ids)} order by tag").rows,
+        "tags": session.rows(
+            f"select run_id, tag, tag_value from tags where {among(run_ids)} order by tag"
+        ).rows,
         "opening": opening,
         **_keys(session, facts["run_id"].to_list()),
     }
@@ -58,6 +60,15 @@ def run_table(session: "Session", run_ids: Collection[str]) -> dict[str, Any]:
 def param_names(session: "Session") -> list[str]:
     """Params and tags, by the names that --where knows."""
     return [name for name in session.rows("from run_params limit 0").columns if name != "run_id"]
+
+
+def shareable_params(session: "Session") -> list[str]:
+    """Those that are tags or no bookkeeping, which is where the paths of output directories are."""
+    rows = session.rows(
+        "select column_name from (describe run_params) where column_name != 'run_id' and (column_name in "
+        "(select tag from tags) or _param_kind(regexp_replace(column_name, '^param_|_text$', '', 'g')) != 'bookkeeping')"
+    ).rows
+    return [name for (name,) in rows]
 
 
 def differing_names(session: "Session", run_ids: Collection[str]) -> list[str]:
@@ -88,11 +99,13 @@ def _figure(session: "Session", name: str, run_ids: Collection[str]) -> Column:
     key, _, figure = name.rpartition(":")
     if figure not in FIGURES:
         raise RunlakeError(f"There is no column called {name}.")
-    found = session.rows(f"select run_id, {figure} from _figures where key = {quote_text(key)} and {among(run_ids)}")
+    found = session.rows(
+        f"select run_id, {figure} from _figures where key = {quote_text(key)} and {among(run_ids)}"
+    )
     return _present(found.rows)
 
 
-def _present(pairs: Any) -> Column:
+def _present(pairs: Iterable[tuple[Any, ...]]) -> Column:
     return {run_id: value for run_id, value in pairs if value is not None}
 
 

@@ -23,7 +23,9 @@ _MAKEUP = {
 }
 
 
-def makeup_of_runs(session: "Session", run_ids: Collection[str]) -> dict[str, dict[str, list[dict[str, Any]]]]:
+def makeup_of_runs(
+    session: "Session", run_ids: Collection[str]
+) -> dict[str, dict[str, list[dict[str, Any]]]]:
     """By run_id, its launches, logs and checkpoints."""
     makeup = {run_id: {part: [] for part in _MAKEUP} for run_id in run_ids}
     for part, query in _MAKEUP.items():
@@ -38,13 +40,17 @@ def run_details(session: "Session", run_id: str) -> dict[str, Any]:
     steps = session.rows("select distinct step from completions where run_id = ? order by step", own).rows
     return {
         **makeup_of_runs(session, own)[run_id],
-        "path": next((path for (path,) in session.rows("select path from runs where run_id = ?", own).rows), None),
+        "path": next(
+            (path for (path,) in session.rows("select path from runs where run_id = ?", own).rows), None
+        ),
         "params": session.rows(params, own).rows,
         "completion_steps": [step for (step,) in steps],
     }
 
 
-def health(session: "Session", run_ids: Collection[str], thresholds: Mapping[str, float] | None) -> dict[str, Any]:
+def health(
+    session: "Session", run_ids: Collection[str], thresholds: Mapping[str, float] | None
+) -> dict[str, Any]:
     """The findings, worst first, and for each check that could not be made, why and in which runs."""
     checks, own = checks_of(session, run_ids, thresholds), among(run_ids)
     findings = checks.rows(

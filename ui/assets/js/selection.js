@@ -35,7 +35,7 @@ export const tickedRuns = () => view.ticks.map((id) => store.byId.get(id)).filte
 export async function groupsBy(column) {
   const name = columnCalled(column);
   const valueOf = (await readColumns([name])).get(name);
-  if (name === SEED_GROUP) return (run) => valueOf(run) ?? run.name;
+  if ([SEED_GROUP, "chosen_group"].includes(name)) return (run) => valueOf(run) ?? run.name;
   const exact = (value) => (typeof value === "number" && Number(shown(value)) !== value ? value : shown(value));
   return (run) => `${headingOf(name)}=${exact(valueOf(run) ?? "(none)")}`;
 }
