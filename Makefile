@@ -1,11 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BIOME_VERSION := 2.6.12
+BIOME := .venv/biome-$(BIOME_VERSION)/node_modules/.bin/biome
 
 .PHONY: demo test test-slow lint docs bench
 
 demo: .venv/ready
 	$(BIN)/runlake ingest examples/runs -w demo-lake
 	$(BIN)/runlake sql -w demo-lake -f examples/best_learning_rate.sql
+	@echo
+	@echo "To see these runs in your browser: $(BIN)/runlake ui -w demo-lake"
 
 test: .venv/ready
 	$(BIN)/pytest -q -n auto --dist loadfile -m "not slow"
@@ -13,18 +17,23 @@ test: .venv/ready
 test-slow: .venv/ready
 	$(BIN)/pytest -q -n auto --dist loadfile -m slow
 
-lint: .venv/ready
+lint: .venv/ready $(BIOME)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	PYTHONPATH=.ci $(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/pyright
 	$(BIN)/sqlfluff lint sql
+	$(BIOME) ci --error-on-warnings
 
 docs: .venv/ready
 	$(BIN)/python docs/generate.py
 
 bench: .venv/ready
 	$(BIN)/python benchmarks/run.py
+
+# Only linting needs Node.
+$(BIOME):
+	npm install --silent --no-audit --no-fund --prefix .venv/biome-$(BIOME_VERSION) @biomejs/biome@$(BIOME_VERSION)
 
 .venv/ready: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

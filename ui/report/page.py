@@ -73,9 +73,13 @@ def build_report(session: Session, request: ReportRequest) -> Report:
         )
         details.append(f"The metrics left out are {listed(dropped, _MOST_KEYS_NAMED)}.")
 
-    opening = [resolve_metric(session, key.key, run_ids, closing_figures=True) for key in keys[:1]]
+    opening = held["table"]["opening"] or run_ids
+    first = [
+        resolve_metric(session, key, run_ids, closing_figures=True)
+        for key in asked or included & {"train/reward", "train/loss"}
+    ]
     about["notes"] = [*omissions, *groups.warnings, *details, _NO_PATHS]
-    warnings = groups.warnings + comparison_warnings(session, opening, run_ids)
+    warnings = groups.warnings + comparison_warnings(session, first, run_ids if asked else opening)
     return Report(frozen_page(data), len(run_ids), omissions, warnings)
 
 

@@ -42,6 +42,7 @@ def read_curves(
     session: "Session", charts: Charts, run_ids: Collection[str], thinned: bool = True
 ) -> list[dict[str, Any]]:
     """A row for each run and key. Thinning keeps spikes, and no mark of a NaN or an infinity is dropped."""
+    keys = _text_list(charts.keys)
     frame = session.frame(
         f"""
         with {narrowed_tables(session, run_ids, _metric_names(session, charts.keys))},
@@ -58,13 +59,15 @@ def read_curves(
                 'step': list(step order by step), 'x': list(x order by step),
                 'kind': list(non_finite order by step)
             }} as marks
-            from _non_finite_marks({_text_list(charts.keys)}, '{charts.axis}', {EVERY_POINT}, {id_list(run_ids)})
+            from _non_finite_marks({keys}, '{charts.axis}', {EVERY_POINT}, {id_list(run_ids)})
             group by run_id, key
         )
-        select run_id, key, variant, step, x, value, smoothed, marks, sizes.points > len(step) as is_thinned
+        select run_id, key, variant, step, x, value, smoothed, marks, points > len(step) as is_thinned
         from (select run_id, _curve_key(split, dataset, metric) as key, variant from series)
-        left join lines using (run_id, key) left join sizes using (run_id, key) left join marks using (run_id, key)
-        where list_contains({_text_list(charts.keys)}, key)
+        left join lines using (run_id, key)
+        left join sizes using (run_id, key)
+        left join marks using (run_id, key)
+        where list_contains({keys}, key)
         """
     )
     return frame.to_dicts()

@@ -66,7 +66,8 @@ def shareable_params(session: "Session") -> list[str]:
     """Those that are tags or no bookkeeping, which is where the paths of output directories are."""
     rows = session.rows(
         "select column_name from (describe run_params) where column_name != 'run_id' and (column_name in "
-        "(select tag from tags) or _param_kind(regexp_replace(column_name, '^param_|_text$', '', 'g')) != 'bookkeeping')"
+        "(select tag from tags) "
+        "or _param_kind(regexp_replace(column_name, '^param_|_text$', '', 'g')) != 'bookkeeping')"
     ).rows
     return [name for (name,) in rows]
 
@@ -110,7 +111,7 @@ def _present(pairs: Iterable[tuple[Any, ...]]) -> Column:
 
 
 def _keys(session: "Session", run_ids: Sequence[str]) -> dict[str, Any]:
-    """Every key with a figure, and the sets of curves that runs have, as places in the lists of keys and runs."""
+    """Every key with a figure, and the sets of curves that runs have. Those name keys and runs by place."""
     keys = session.rows(
         "select _curve_key(split, dataset, metric) as key, mode(better) from "
         f"(select distinct split, dataset, metric, better from _figure_candidates where {among(run_ids)}) "

@@ -12,10 +12,19 @@ import { addressWith, view, zoomSpan } from "runlake/view";
 export const breakable = (key) => key.split(/(?<=[/_])/).flatMap((part) => [part, h("wbr")]);
 
 export const card = (title, actions, ...content) =>
-  h("article.chart", { "aria-label": title }, h("header", null, h("h3", null, breakable(title)), h(".actions", null, actions)), content);
+  h(
+    "article.chart",
+    { "aria-label": title },
+    h("header", null, h("h3", null, breakable(title)), h(".actions", null, actions)),
+    content,
+  );
 
 export function showSql(query) {
-  const link = h("a.button", { href: addressWith({ screen: "sql", query, plot: [] }), onclick: () => box.close() }, "Open in SQL");
+  const link = h(
+    "a.button",
+    { href: addressWith({ screen: "sql", query, plot: [] }), onclick: () => box.close() },
+    "Open in SQL",
+  );
   const box = dialog("The SQL behind this chart", h("pre", { tabindex: 0 }, query), source.isLive && link);
 }
 
@@ -24,8 +33,17 @@ export function chartActions(title, { sql, rows, picture }) {
   const attempt = (work) => () => busy(work).catch((error) => dialog("That failed", problem(error.message)));
   return [
     sql && button("SQL", () => showSql(sql()), { "aria-label": `SQL of ${title}` }),
-    rows && button("CSV", attempt(async () => download(`${title}.csv`, csv(await rows()))), { "aria-label": `CSV of ${title}` }),
-    button("PNG", attempt(() => downloadPicture(...picture())), { "aria-label": `Picture of ${title}` }),
+    rows &&
+      button(
+        "CSV",
+        attempt(async () => download(`${title}.csv`, csv(await rows()))),
+        { "aria-label": `CSV of ${title}` },
+      ),
+    button(
+      "PNG",
+      attempt(() => downloadPicture(...picture())),
+      { "aria-label": `Picture of ${title}` },
+    ),
   ];
 }
 
@@ -45,7 +63,10 @@ export class Chart {
     const actions = chartActions(key, {
       sql: () => sqlOf(key, this.subjects),
       rows: () => this.#rows(),
-      picture: () => [...this.#figure(60), { title: key, subtitle: methodOf(this.lines), xLabel: constants.axes[view.axis] }],
+      picture: () => [
+        ...this.#figure(60),
+        { title: key, subtitle: methodOf(this.lines), xLabel: constants.axes[view.axis] },
+      ],
     });
     this.node = card(key, actions, h(".frame", null, this.picture, new Cursor(this).node), this.notes);
   }
@@ -58,7 +79,10 @@ export class Chart {
 
   async show(subjects, { lines, notes }, range) {
     Object.assign(this, { subjects, lines, range });
-    this.short = shortNames(lines.map((line) => line.label), 36);
+    this.short = shortNames(
+      lines.map((line) => line.label),
+      36,
+    );
     fill(this.notes, notes.map(remark));
     await draw(this.picture, ...this.#figure(36));
   }
@@ -72,8 +96,13 @@ export class Chart {
 
   #figure(nameWidth) {
     const { lines, range } = this;
-    const names = shortNames(lines.map((line) => line.label), nameWidth);
-    const markers = this.host.markers(this.key).map((marker) => ({ ...marker, x: this.#placeOf(marker.step) }));
+    const names = shortNames(
+      lines.map((line) => line.label),
+      nameWidth,
+    );
+    const markers = this.host
+      .markers(this.key)
+      .map((marker) => ({ ...marker, x: this.#placeOf(marker.step) }));
     const log = Boolean(view.log);
     return [
       lineTraces(lines, { span: zoomSpan(), log, nameOf: (label) => names.get(label) }),
@@ -88,7 +117,9 @@ export class Chart {
     const next = steps.findIndex((one) => one >= step);
     if (next < 0) return NaN;
     if (!next) return x[0];
-    return x[next - 1] + ((x[next] - x[next - 1]) * (step - steps[next - 1])) / (steps[next] - steps[next - 1]);
+    return (
+      x[next - 1] + ((x[next] - x[next - 1]) * (step - steps[next - 1])) / (steps[next] - steps[next - 1])
+    );
   }
 
   /** Every point in view, where the picture has only those that thinning kept. */
@@ -97,8 +128,26 @@ export class Chart {
     const [low, high] = zoomSpan() ?? [-Infinity, Infinity];
     const finite = (value) => (Number.isFinite(value) ? value : null);
     const rows = lines.flatMap(({ label, x, y, step, raw, band, n, marks }) => [
-      ...x.map((at, i) => [label, at, step?.[i], y[i], (raw ?? (band ? [] : y))[i], n?.[i], finite(band?.low[i]), finite(band?.high[i])]),
-      ...(marks?.x.map((at, i) => [label, at, marks.step[i], null, Number(marks.kind[i].replace("inf", "Infinity")), null, null, null]) ?? []),
+      ...x.map((at, i) => [
+        label,
+        at,
+        step?.[i],
+        y[i],
+        (raw ?? (band ? [] : y))[i],
+        n?.[i],
+        finite(band?.low[i]),
+        finite(band?.high[i]),
+      ]),
+      ...(marks?.x.map((at, i) => [
+        label,
+        at,
+        marks.step[i],
+        null,
+        Number(marks.kind[i].replace("inf", "Infinity")),
+        null,
+        null,
+        null,
+      ]) ?? []),
     ]);
     const header = ["line", "x", "step", "drawn", "logged", "runs", "band_low", "band_high"];
     return [header, ...rows.filter(([, x]) => x >= low && x <= high)];

@@ -5,7 +5,11 @@ import { source } from "runlake/store";
 import { counted, isMissing, number } from "runlake/text";
 import { change, typed, view } from "runlake/view";
 
-const ORDERS = [["", "as logged"], ["best", "highest reward first"], ["worst", "lowest reward first"]];
+const ORDERS = [
+  ["", "as logged"],
+  ["best", "highest reward first"],
+  ["worst", "lowest reward first"],
+];
 
 /** A conversation becomes a line for each message. */
 function readable(text) {
@@ -21,12 +25,21 @@ function readable(text) {
 }
 
 function sampleCard(sample) {
-  const figures = { reward: sample.reward, advantage: sample.advantage, ...JSON.parse(sample.rewards ?? "{}") };
+  const figures = {
+    reward: sample.reward,
+    advantage: sample.advantage,
+    ...JSON.parse(sample.rewards ?? "{}"),
+  };
   const facts = Object.entries(figures).filter(([, value]) => !isMissing(value));
   return h(
     "li.sample",
     null,
-    h(".facts", null, h("span.quiet", null, `step ${sample.step}, #${sample.sample}`), facts.map(([name, value]) => h("span", null, h("span.quiet", null, `${name} `), number(value)))),
+    h(
+      ".facts",
+      null,
+      h("span.quiet", null, `step ${sample.step}, #${sample.sample}`),
+      facts.map(([name, value]) => h("span", null, h("span.quiet", null, `${name} `), number(value))),
+    ),
     !isMissing(sample.prompt) && h("pre.prompt", null, readable(sample.prompt)),
     h("pre.completion", null, readable(sample.completion ?? "") || h("span.quiet", null, "(empty)")),
   );
@@ -37,16 +50,28 @@ export class Completions {
 
   constructor() {
     this.choices = h(".choices");
-    this.search = h("input", { type: "search", placeholder: "In all steps", oninput: (event) => typed("text", event.target.value) });
+    this.search = h("input", {
+      type: "search",
+      placeholder: "In all steps",
+      oninput: (event) => typed("text", event.target.value),
+    });
     this.controls = h(".controls", null, this.choices, field("Find text", this.search));
     this.list = h("div");
-    this.node = h("section.panel.completions", { "aria-label": "Completions" }, h("h2", null, "Completions"), this.controls, this.list);
+    this.node = h(
+      "section.panel.completions",
+      { "aria-label": "Completions" },
+      h("h2", null, "Completions"),
+      this.controls,
+      this.list,
+    );
   }
 
   /** The step with completions that is nearest to the chosen one. */
   static stepOf(steps) {
     const distance = (step) => Math.abs(step - Number(view.step));
-    return view.step === "" ? steps.at(-1) : steps.reduce((best, step) => (distance(step) < distance(best) ? step : best), steps[0]);
+    return view.step === ""
+      ? steps.at(-1)
+      : steps.reduce((best, step) => (distance(step) < distance(best) ? step : best), steps[0]);
   }
 
   show = latestOnly(async (isCurrent, run, steps) => {
@@ -58,7 +83,12 @@ export class Completions {
     const step = Completions.stepOf(steps);
     showIn(this.search, view.text);
     try {
-      const chosen = { step: view.text ? null : step, order: view.order || null, by: view.by || null, search: view.text || null };
+      const chosen = {
+        step: view.text ? null : step,
+        order: view.order || null,
+        by: view.by || null,
+        search: view.text || null,
+      };
       const { samples, has_more: hasMore } = await source.completions({ run: run.run_id, ...chosen });
       if (!isCurrent()) return;
       if (samples.length) this.#functions = Object.keys(JSON.parse(samples[0].rewards ?? "{}"));
@@ -68,7 +98,10 @@ export class Completions {
         isOff && remark(`Step ${view.step} has none, so these are of step ${step}.`),
         !samples.length && remark(`No sample has the text “${view.text}”.`),
         h("ol.samples", { tabindex: 0, "aria-label": "Samples" }, samples.map(sampleCard)),
-        hasMore && remark(`These are the first ${counted(samples.length, "sample")}. \`runlake completions\` gives all.`),
+        hasMore &&
+          remark(
+            `These are the first ${counted(samples.length, "sample")}. \`runlake completions\` gives all.`,
+          ),
       );
     } catch (error) {
       if (isCurrent()) fill(this.list, problem(error.message));
@@ -82,11 +115,17 @@ export class Completions {
     const functions = [["", "total"], ...this.#functions.map((name) => [name, name])];
     fill(
       this.choices,
-      select("Step", steps.map((one) => [String(one), String(one)]), String(step), go),
+      select(
+        "Step",
+        steps.map((one) => [String(one), String(one)]),
+        String(step),
+        go,
+      ),
       beside("Earlier", steps[steps.indexOf(step) - 1]),
       beside("Later", steps[steps.indexOf(step) + 1]),
       select("Order", ORDERS, view.order, (order) => change({ order, by: order && view.by })),
-      functions.length > 1 && select("By reward", functions, view.by, (by) => change({ by, order: view.order || "best" })),
+      functions.length > 1 &&
+        select("By reward", functions, view.by, (by) => change({ by, order: view.order || "best" })),
     );
   }
 }

@@ -15,7 +15,8 @@ export function hideCursors() {
   for (const rule of document.querySelectorAll(".cursor")) rule.hidden = true;
 }
 
-const zoomTo = (low, high) => change({ zoom: [low, high].map((end) => Number(end.toPrecision(10))).join("~") });
+const zoomTo = (low, high) =>
+  change({ zoom: [low, high].map((end) => Number(end.toPrecision(10))).join("~") });
 
 function nearestPlace(xs, x) {
   return xs.reduce((best, one, at) => (Math.abs(one - x) < Math.abs(xs[best] - x) ? at : best), 0);
@@ -71,7 +72,9 @@ export class Cursor {
   #move(event) {
     this.#show(this.#xAt(event.clientX), this.#heightAt(event));
     if (this.dragStart === null) return;
-    const [from, to] = [this.dragStart, event.clientX].map((at) => 100 * this.#share(this.#xAt(at))).sort((a, b) => a - b);
+    const [from, to] = [this.dragStart, event.clientX]
+      .map((at) => 100 * this.#share(this.#xAt(at)))
+      .sort((a, b) => a - b);
     Object.assign(this.brush.style, { left: `${from}%`, width: `${to - from}%` });
     this.brush.hidden = false;
   }
@@ -87,7 +90,8 @@ export class Cursor {
     this.#show(this.#xAt(event.clientX), this.#heightAt(event));
     // The first click of a double click, which zooms out, must not lead away.
     clearTimeout(this.picking);
-    if (event.timeStamp - this.clickedAt > 300 || !this.clickedAt) this.picking = setTimeout(() => this.#pick(), view.zoom ? 300 : 0);
+    if (event.timeStamp - this.clickedAt > 300 || !this.clickedAt)
+      this.picking = setTimeout(() => this.#pick(), view.zoom ? 300 : 0);
     this.clickedAt = event.timeStamp;
   }
 
@@ -110,8 +114,10 @@ export class Cursor {
     const xs = this.chart.lines.flatMap((line) => line.x).filter((one) => one >= low && one <= high);
     const stride = event.shiftKey ? (high - low) / 10 : 0;
     const actions = {
-      ArrowRight: () => this.#show(xs.reduce((next, one) => (one > x + stride && one < next ? one : next), high)),
-      ArrowLeft: () => this.#show(xs.reduce((next, one) => (one < x - stride && one > next ? one : next), low)),
+      ArrowRight: () =>
+        this.#show(xs.reduce((next, one) => (one > x + stride && one < next ? one : next), high)),
+      ArrowLeft: () =>
+        this.#show(xs.reduce((next, one) => (one < x - stride && one > next ? one : next), low)),
       "+": () => zoomTo((x + low) / 2, (x + high) / 2),
       "-": () => change({ zoom: "" }),
       Enter: () => this.#pick(),
@@ -144,7 +150,9 @@ export class Cursor {
     [this.nearest] = points;
     const marked = this.chart.lines.flatMap((line) => {
       const at = line.marks ? nearestPlace(line.marks.x, x) : null;
-      return at !== null && Math.abs(line.marks.x[at] - x) <= reach ? [[line, line.marks.kind[at], line.marks.x[at]]] : [];
+      return at !== null && Math.abs(line.marks.x[at] - x) <= reach
+        ? [[line, line.marks.kind[at], line.marks.x[at]]]
+        : [];
     });
     const row = (line, value, at, isNearest) =>
       h(
@@ -154,8 +162,18 @@ export class Cursor {
         h("td.number", null, value),
         h("td.number.quiet", null, `at ${number(at, 6)}`),
       );
-    const rows = points.toSorted((a, b) => b.y - a.y).map((one) => row(one.line, number(one.y, 5), one.line.x[one.at], one === this.nearest));
-    fill(readout, h("table", null, rows, marked.map((one) => row(...one))));
+    const rows = points
+      .toSorted((a, b) => b.y - a.y)
+      .map((one) => row(one.line, number(one.y, 5), one.line.x[one.at], one === this.nearest));
+    fill(
+      readout,
+      h(
+        "table",
+        null,
+        rows,
+        marked.map((one) => row(...one)),
+      ),
+    );
     readout.hidden = !rows.length && !marked.length;
     this.#placeReadout(x);
   }

@@ -40,7 +40,12 @@ export function select(label, options, chosen, choose) {
 
 export function checkbox(label, checked, choose) {
   const onchange = (event) => choose(event.target.checked);
-  return h("label.check", null, h("input", { type: "checkbox", checked, onchange, "data-focus": label }), label);
+  return h(
+    "label.check",
+    null,
+    h("input", { type: "checkbox", checked, onchange, "data-focus": label }),
+    label,
+  );
 }
 
 /** Shows a value in an input, unless the user's own typing already says the same. */
@@ -51,8 +56,18 @@ export function showIn(input, value) {
 /** A table from columns of [heading, cell(row), isNumeric]. */
 export function table(label, columns, rows) {
   const cell = (tag, isNumeric, content) => h(isNumeric ? `${tag}.number` : tag, null, content);
-  const head = h("tr", null, columns.map(([heading, , isNumeric]) => cell("th", isNumeric, heading)));
-  const body = rows.map((row) => h("tr", null, columns.map(([, of, isNumeric]) => cell("td", isNumeric, of(row)))));
+  const head = h(
+    "tr",
+    null,
+    columns.map(([heading, , isNumeric]) => cell("th", isNumeric, heading)),
+  );
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      null,
+      columns.map(([, of, isNumeric]) => cell("td", isNumeric, of(row))),
+    ),
+  );
   const content = h("table", { "aria-label": label }, h("thead", null, head), h("tbody", null, body));
   return h(".scroller", { tabindex: 0, role: "region", "aria-label": label }, content);
 }

@@ -12,11 +12,14 @@ const script = document.getElementById("plotly");
 const plotly = new Promise((resolve, reject) => {
   if (globalThis.Plotly) resolve(globalThis.Plotly);
   script.addEventListener("load", () => resolve(globalThis.Plotly));
-  script.addEventListener("error", () => reject(new Error("The charting library did not load. Reload the page.")));
+  script.addEventListener("error", () =>
+    reject(new Error("The charting library did not load. Reload the page.")),
+  );
 });
 
 /** Plotly reads tags and entities in every label, and %{…} in some. */
-export const asText = (text) => String(text).replace(/[&<>%]/g, (character) => `&#${character.charCodeAt(0)};`);
+export const asText = (text) =>
+  String(text).replace(/[&<>%]/g, (character) => `&#${character.charCodeAt(0)};`);
 
 export function theme() {
   const style = getComputedStyle(document.documentElement);
@@ -25,7 +28,13 @@ export function theme() {
 }
 
 function laidOut({ xaxis, yaxis, ...rest }, colors) {
-  const ruler = { gridcolor: colors.grid, zeroline: false, exponentformat: "e", ticklabelstandoff: 3 };
+  const ruler = {
+    gridcolor: colors.grid,
+    zeroline: false,
+    exponentformat: "e",
+    ticklabelstandoff: 3,
+    minorloglabels: "complete",
+  };
   return {
     font: { family: "system-ui, sans-serif", size: 11, color: colors.quiet },
     ...{ paper_bgcolor: "#0000", plot_bgcolor: "#0000", showlegend: false, margin: MARGIN },
@@ -72,14 +81,21 @@ function inView(line, span) {
 export function lineTraces(lines, { span, log, nameOf }) {
   const drawable = (y) => (y === null || (log && y <= 0) ? null : Math.max(-LARGEST, Math.min(y, LARGEST)));
   // Below zero a band has no logarithm, so it is drawn down to the lowest mean.
-  const floor = log && lines.reduce((low, line) => line.y.reduce((a, y) => (y > 0 && y < a ? y : a), low), Infinity);
+  const floor =
+    log && lines.reduce((low, line) => line.y.reduce((a, y) => (y > 0 && y < a ? y : a), low), Infinity);
   const [behind, front] = [[], []];
   for (const line of lines) {
     const { color, dash } = line;
     const part = inView(line, span);
     const x = part(line.x);
     const unnamed = { type: "scatter", mode: "lines", showlegend: false };
-    if (line.raw) behind.push({ ...unnamed, x, y: part(line.raw).map(drawable), line: { color: `${color}38`, width: 1 } });
+    if (line.raw)
+      behind.push({
+        ...unnamed,
+        x,
+        y: part(line.raw).map(drawable),
+        line: { color: `${color}38`, width: 1 },
+      });
     if (line.band) {
       const [low, high] = [line.band.low, line.band.high].map(part);
       const wide = [...x.keys()].filter((at) => !Number.isNaN(low[at]));
@@ -87,7 +103,9 @@ export function lineTraces(lines, { span, log, nameOf }) {
       behind.push({
         ...{ ...unnamed, fill: "toself", fillcolor: `${color}30`, line: { width: 0 } },
         x: [...wide, ...back].map((at) => x[at]),
-        y: [...wide.map((at) => high[at]), ...back.map((at) => (log && low[at] <= 0 ? floor : low[at]))].map(drawable),
+        y: [...wide.map((at) => high[at]), ...back.map((at) => (log && low[at] <= 0 ? floor : low[at]))].map(
+          drawable,
+        ),
       });
     }
     front.push({
@@ -112,8 +130,19 @@ export function lineTraces(lines, { span, log, nameOf }) {
 export function lineLayout({ range, axis, log, markers, hasMarks }) {
   const colors = theme();
   const rule = ({ x, kind }) => ({
-    ...{ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: kind === "checkpoint" ? 0.06 : 1, layer: "below" },
-    line: kind === "checkpoint" ? { color: colors.quiet, width: 3 } : { color: colors[kind] ?? colors.quiet, width: 1, dash: "dot" },
+    ...{
+      type: "line",
+      x0: x,
+      x1: x,
+      yref: "paper",
+      y0: 0,
+      y1: kind === "checkpoint" ? 0.06 : 1,
+      layer: "below",
+    },
+    line:
+      kind === "checkpoint"
+        ? { color: colors.quiet, width: 3 }
+        : { color: colors[kind] ?? colors.quiet, width: 1, dash: "dot" },
   });
   const flag = ({ x, kind, label }, place) => ({
     ...{ x, yref: "paper", y: 1 - 0.09 * place, yanchor: "top", text: asText(label), showarrow: false },
@@ -127,6 +156,9 @@ export function lineLayout({ range, axis, log, markers, hasMarks }) {
     // For the marks of NaN, which have no height.
     ...(hasMarks && { yaxis2: { overlaying: "y", range: [0, 1], visible: false } }),
     shapes: inRange.map(rule),
-    annotations: inRange.filter(({ label }) => label).slice(0, 5).map(flag),
+    annotations: inRange
+      .filter(({ label }) => label)
+      .slice(0, 5)
+      .map(flag),
   };
 }

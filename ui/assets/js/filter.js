@@ -32,9 +32,14 @@ function termsOf(text) {
   while (TERM.lastIndex < text.length) {
     const rest = text.slice(TERM.lastIndex).trim();
     const [, minus, word, sign, value] = TERM.exec(text) ?? [];
-    if (!word) throw new Error(`Cannot read ${rest}. Write a word, or a comparison such as seed=1, and close any quote.`);
+    if (!word)
+      throw new Error(
+        `Cannot read ${rest}. Write a word, or a comparison such as seed=1, and close any quote.`,
+      );
     if (/^(or|not|in|like|\|\|?)$/i.test(word)) {
-      throw new Error(`A filter has no “${word}”. Every term must hold, and -term negates one. For that text, quote it.`);
+      throw new Error(
+        `A filter has no “${word}”. Every term must hold, and -term negates one. For that text, quote it.`,
+      );
     }
     if (!/^(and|&&?)$/i.test(word)) terms.push({ minus, word: unquoted(word), sign, value });
   }
@@ -53,22 +58,30 @@ async function search(word) {
   }
   const text = word.toLowerCase();
   // Findings take a while, so they are read only for a word that can name one.
-  const found = /^(critical|warning|info|stalled|truncation|divergence|overfitting|[a-z]+(_[a-z]+)+)$/.test(text)
+  const found = /^(critical|warning|info|stalled|truncation|divergence|overfitting|[a-z]+(_[a-z]+)+)$/.test(
+    text,
+  )
     ? await findingsByRun()
     : new Map();
   const named = (finding) => finding.check_name === text || finding.severity === text;
-  return (run) => wordsOf(run).includes(text) || [run.run_id, run.status].includes(text) || Boolean(found.get(run.run_id)?.some(named));
+  return (run) =>
+    wordsOf(run).includes(text) ||
+    [run.run_id, run.status].includes(text) ||
+    Boolean(found.get(run.run_id)?.some(named));
 }
 
 function wordsOf(run) {
-  run.words ??= [run.name, run.experiment, run.trainer, run.model, run.set_aside, ...run.tags.flat()].join("\n").toLowerCase();
+  run.words ??= [run.name, run.experiment, run.trainer, run.model, run.set_aside, ...run.tags.flat()]
+    .join("\n")
+    .toLowerCase();
   return run.words;
 }
 
 async function comparison(word, sign, written) {
   const order = ORDERS[sign === "!=" ? "=" : sign];
   if (!order) throw new Error(`${sign} is no comparison. Use =, !=, <, <=, > or >=.`);
-  if (!written) throw new Error(`${word}${sign} needs a value after it. For a run that has none, write null.`);
+  if (!written)
+    throw new Error(`${word}${sign} needs a value after it. For a run that has none, write null.`);
   const name = columnCalled(word);
   const valueOf = (await readColumns([name])).get(name);
   const test = valueTest(name, valueOf, sign, order, written);
@@ -90,7 +103,8 @@ function valueTest(name, valueOf, sign, order, written) {
     return holds((time) => Date.parse(time) - Date.parse(text));
   }
   if (type === "number") {
-    if (!NUMBER.test(text) || !/\d/.test(text) || text.startsWith("0,")) throw refuse("has numbers, written as 0.01, 1e-2 or 1,000");
+    if (!NUMBER.test(text) || !/\d/.test(text) || text.startsWith("0,"))
+      throw refuse("has numbers, written as 0.01, 1e-2 or 1,000");
     const wanted = Number(text.replaceAll(",", ""));
     // Logs round a setting to 32 bits.
     const isSame = (value) => !Number.isInteger(wanted) && Math.fround(value) === Math.fround(wanted);
@@ -100,7 +114,9 @@ function valueTest(name, valueOf, sign, order, written) {
   if (!isEquality) throw refuse("has text");
   if (type === "boolean" && !/^(true|false)$/i.test(text)) throw refuse("is true or false");
   const pattern = isGlob(text) && text === written ? globPattern(text) : null;
-  return holds((value) => (String(value).toLowerCase() === text.toLowerCase() || pattern?.test(value) ? 0 : 1));
+  return holds((value) =>
+    String(value).toLowerCase() === text.toLowerCase() || pattern?.test(value) ? 0 : 1,
+  );
 }
 
 function globPattern(glob) {
@@ -111,6 +127,8 @@ function globPattern(glob) {
   try {
     return new RegExp(`^${glob.replace(/\*+/g, "*").replace(/\[[^\]]+\]|[*?.+^${}()|[\]\\]/g, part)}$`, "is");
   } catch (error) {
-    throw new Error(`${glob} is no valid glob. A range goes from low to high, as in [0-9].`, { cause: error });
+    throw new Error(`${glob} is no valid glob. A range goes from low to high, as in [0-9].`, {
+      cause: error,
+    });
   }
 }

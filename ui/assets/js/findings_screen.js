@@ -38,8 +38,12 @@ export function findingList(findings, withRuns) {
 
 function notChecked(unchecked, ids) {
   return Object.entries(UNCHECKED).map(([outcome, why]) => {
-    const counts = unchecked.filter((one) => one.outcome === outcome).map((one) => [one.check_name, one.runs.filter((id) => ids.has(id)).length]);
-    const checks = counts.filter(([, count]) => count).map(([check, count]) => `${check} in ${counted(count, "run")}`);
+    const counts = unchecked
+      .filter((one) => one.outcome === outcome)
+      .map((one) => [one.check_name, one.runs.filter((id) => ids.has(id)).length]);
+    const checks = counts
+      .filter(([, count]) => count)
+      .map(([check, count]) => `${check} in ${counted(count, "run")}`);
     return checks.length > 0 && remark(`Not checked, ${why}: ${checks.join(", ")}.`);
   });
 }
@@ -61,12 +65,22 @@ export function findingsScreen() {
       const all = health.findings.filter((finding) => ids.has(finding.run_id));
       const bySeverity = Map.groupBy(all, (finding) => finding.severity);
       const chosen = view.severity ? (bySeverity.get(view.severity) ?? []) : all;
-      const options = [["", `all (${all.length})`], ...SEVERITIES.map((one) => [one, `${one} (${bySeverity.get(one)?.length ?? 0})`])];
+      const options = [
+        ["", `all (${all.length})`],
+        ...SEVERITIES.map((one) => [one, `${one} (${bySeverity.get(one)?.length ?? 0})`]),
+      ];
       const affected = new Set(chosen.map((finding) => finding.run_id)).size;
-      const summary = chosen.length ? `${counted(chosen.length, "finding")} in ${number(affected)} of` : "No such findings in";
+      const summary = chosen.length
+        ? `${counted(chosen.length, "finding")} in ${number(affected)} of`
+        : "No such findings in";
       fill(
         node,
-        h(".controls", null, h("h1", null, `${summary} ${counted(runs.length, "run")}`), select("Severity", options, view.severity, (severity) => change({ severity }))),
+        h(
+          ".controls",
+          null,
+          h("h1", null, `${summary} ${counted(runs.length, "run")}`),
+          select("Severity", options, view.severity, (severity) => change({ severity })),
+        ),
         notChecked(health.unchecked, ids),
         chosen.length > 0 && h("section.panel", null, findingList(chosen.slice(0, most), true)),
         chosen.length > most && button(`Show more (${number(chosen.length - most)} left)`, showMore),

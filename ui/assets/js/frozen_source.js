@@ -6,7 +6,9 @@ async function unpack(packed) {
 }
 
 export async function frozenSource(data) {
-  const { table, columns, settings, health, makeup, knots, groups, comparisons } = await unpack(data.overview);
+  const { table, columns, settings, health, makeup, knots, groups, comparisons } = await unpack(
+    data.overview,
+  );
   const ids = table.facts.run_id;
   const placeOf = new Map(ids.map((id, place) => [id, place]));
   const knotsOf = new Map(knots.map((row) => [ids[row.run], row]));
@@ -26,7 +28,9 @@ export async function frozenSource(data) {
   function placed(id, steps, axis) {
     if (axis === "step") return steps;
     if (axis === "progress") {
-      const total = Math.max(...["steps_planned", "steps_done"].map((fact) => table.facts[fact][placeOf.get(id)]));
+      const total = Math.max(
+        ...["steps_planned", "steps_done"].map((fact) => table.facts[fact][placeOf.get(id)]),
+      );
       return steps.map((step) => (total ? step / total : null));
     }
     const own = knotsOf.get(id);
@@ -80,8 +84,10 @@ export async function frozenSource(data) {
     return Object.fromEntries((await opened(key)).figures.map((row) => [ids[row.run], row[figure]]));
   }
 
-  const forEachKey = (read) => async (asked) => (await Promise.all(asked.keys.map((key) => read(key, asked)))).flat();
-  const valuesOf = (name, runs) => runs.map((id) => columns[name][placeOf.get(id)]).filter((one) => one !== null);
+  const forEachKey = (read) => async (asked) =>
+    (await Promise.all(asked.keys.map((key) => read(key, asked)))).flat();
+  const valuesOf = (name, runs) =>
+    runs.map((id) => columns[name][placeOf.get(id)]).filter((one) => one !== null);
 
   return {
     isLive: false,
@@ -89,7 +95,8 @@ export async function frozenSource(data) {
     holds: (key) => packs.has(key),
     runs: async () => table,
     health: async () => health,
-    columns: async (names) => Object.fromEntries(await Promise.all(names.map(async (one) => [one, await column(one)]))),
+    columns: async (names) =>
+      Object.fromEntries(await Promise.all(names.map(async (one) => [one, await column(one)]))),
     differing: async (runs) => settings.filter((name) => new Set(valuesOf(name, runs)).size > 1),
     curves: forEachKey(curvesOf),
     bands: async (asked) => ({ bands: await forEachKey(bandsOf)(asked), notes: [] }),

@@ -14,23 +14,36 @@ export async function readLines(keys, subjects, thinned = true) {
   const ids = (runs) => runs.map((run) => run.run_id);
   const groups = subjects.filter((subject) => subject.runs.length > 1);
   const { bands, notes } = groups.length
-    ? await source.bands({ ...asked, groups: Object.fromEntries(groups.map((group) => [group.label, ids(group.runs)])) })
+    ? await source.bands({
+        ...asked,
+        groups: Object.fromEntries(groups.map((group) => [group.label, ids(group.runs)])),
+      })
     : { bands: [], notes: [] };
   const bandsOf = (key, subject) => bands.filter((band) => band.key === key && band.group === subject.label);
 
   // A report holds the bands of whole groups only. Where it has none, the runs are drawn one by one.
-  const isSingle = (key, subject) => subject.runs.length === 1 || (!source.isLive && !bandsOf(key, subject).length);
-  const singles = subjects.filter((subject) => keys.some((key) => isSingle(key, subject))).flatMap((subject) => subject.runs);
+  const isSingle = (key, subject) =>
+    subject.runs.length === 1 || (!source.isLive && !bandsOf(key, subject).length);
+  const singles = subjects
+    .filter((subject) => keys.some((key) => isSingle(key, subject)))
+    .flatMap((subject) => subject.runs);
   const curves = singles.length ? await source.curves({ ...asked, runs: ids(singles), thinned }) : [];
 
   return new Map(
     keys.map((key) => {
-      const byRun = new Map(curves.filter((curve) => curve.key === key).map((curve) => [curve.run_id, curve]));
+      const byRun = new Map(
+        curves.filter((curve) => curve.key === key).map((curve) => [curve.run_id, curve]),
+      );
       const lines = subjects.flatMap((subject) => {
-        if (!isSingle(key, subject)) return bandsOf(key, subject).map((band, _, all) => bandLine(subject, band, all));
-        return subject.runs.filter((run) => byRun.has(run.run_id)).map((run) => runLine(subject, run, byRun.get(run.run_id)));
+        if (!isSingle(key, subject))
+          return bandsOf(key, subject).map((band, _, all) => bandLine(subject, band, all));
+        return subject.runs
+          .filter((run) => byRun.has(run.run_id))
+          .map((run) => runLine(subject, run, byRun.get(run.run_id)));
       });
-      const unbanded = groups.filter((group) => isSingle(key, group) && group.runs.some((run) => byRun.has(run.run_id)));
+      const unbanded = groups.filter(
+        (group) => isSingle(key, group) && group.runs.some((run) => byRun.has(run.run_id)),
+      );
       return [key, { lines, notes: [...notes, ...notesOn(key, lines, subjects, unbanded)] }];
     }),
   );
@@ -61,16 +74,23 @@ function bandLine({ label, color, dash }, band, ofGroup) {
 function notesOn(key, lines, subjects, unbanded) {
   const notes = [];
   const variants = [...new Set(lines.map((line) => line.variant ?? "not known"))];
-  if (variants.length > 1) notes.push(`It differs in meaning, so the lines may not compare: ${listed(variants)}.`);
+  if (variants.length > 1)
+    notes.push(`It differs in meaning, so the lines may not compare: ${listed(variants)}.`);
   const logging = subjects.flatMap((subject) => subject.runs).filter((run) => run.curves.has(key));
-  const units = [...new Set(logging.map((run) => run.step_unit).filter((unit) => unit && unit !== "unknown"))];
-  if (view.axis === "step" && units.length > 1) notes.push(`A step means different things: ${listed(units)}.`);
+  const units = [
+    ...new Set(logging.map((run) => run.step_unit).filter((unit) => unit && unit !== "unknown")),
+  ];
+  if (view.axis === "step" && units.length > 1)
+    notes.push(`A step means different things: ${listed(units)}.`);
   const empty = lines.filter((line) => !line.x.length).map((line) => line.label);
-  if (empty.length && !zoomSpan()) notes.push(`No finite value on the ${view.axis} axis in ${listed(empty)}.`);
+  if (empty.length && !zoomSpan())
+    notes.push(`No finite value on the ${view.axis} axis in ${listed(empty)}.`);
   const cut = lines.filter((line) => view.log && line.y.some((y) => y <= 0)).map((line) => line.label);
   if (cut.length) notes.push(`A log scale leaves out values of zero or less in ${listed(cut)}.`);
   if (unbanded.length) {
-    notes.push(`This report has no such band for ${listed(unbanded.map((group) => group.label))}, so their runs are drawn.`);
+    notes.push(
+      `This report has no such band for ${listed(unbanded.map((group) => group.label))}, so their runs are drawn.`,
+    );
   }
   const narrower = lines.find((line) => line.smoothing < smoothingOf());
   if (narrower) notes.push(`This report holds it smoothed over no more than ${narrower.smoothing}.`);
@@ -99,7 +119,9 @@ export function sqlOf(key, subjects) {
     const ids = subjects.map((subject) => text(subject.runs[0].run_id)).join(",\n    ");
     return `select name, x, smoothed, value, step\nfrom smoothed_curves(${settings}, run_ids := [\n    ${ids}\n])${within}\norder by name, step`;
   }
-  const members = subjects.flatMap(({ label, runs }) => runs.map((run) => `(${text(run.run_id)}, ${text(label)})`));
+  const members = subjects.flatMap(({ label, runs }) =>
+    runs.map((run) => `(${text(run.run_id)}, ${text(label)})`),
+  );
   return (
     `-- Here all groups share one grid. The chart gives each its own.\n` +
     `with drawn (run_id, group_name) as (values\n    ${members.join(",\n    ")}\n)\n` +

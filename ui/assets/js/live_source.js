@@ -11,7 +11,9 @@ export async function request(path, body, signal) {
     response = await fetch(`api/${path}`, { headers, signal, ...sent });
   } catch (error) {
     if (error.name === "AbortError") throw error;
-    throw new Error("The server does not answer. Start `runlake ui` again, or open its tunnel.", { cause: error });
+    throw new Error("The server does not answer. Start `runlake ui` again, or open its tunnel.", {
+      cause: error,
+    });
   }
   if (response.ok) return response;
   const text = await response.text();
@@ -70,6 +72,8 @@ export const liveSource = {
     if (!coarse.length) return whole;
     const [keys, runs] = ["key", "run_id"].map((part) => [...new Set(coarse.map((line) => line[part]))]);
     const finer = await someCurves({ ...asked, keys, runs, span });
-    return whole.map((line) => finer.find((one) => one.key === line.key && one.run_id === line.run_id) ?? line);
+    return whole.map(
+      (line) => finer.find((one) => one.key === line.key && one.run_id === line.run_id) ?? line,
+    );
   },
 };

@@ -15,7 +15,11 @@ const FILE_COLUMNS = [
 
 const LOAD_COLUMNS = [
   ["Began", (load) => moment(load.ingest_started_at)],
-  ["Took", (load) => duration((Date.parse(load.ingest_finished_at) - Date.parse(load.ingest_started_at)) / 1000), true],
+  [
+    "Took",
+    (load) => duration((Date.parse(load.ingest_finished_at) - Date.parse(load.ingest_started_at)) / 1000),
+    true,
+  ],
   ["New runs", (load) => number(load.runs_new), true],
   ["Updated", (load) => number(load.runs_updated), true],
   ["Files read", (load) => number(load.files_read), true],
@@ -34,16 +38,21 @@ export function loadsScreen() {
       if (!isCurrent()) return;
       const { warehouse, watching, load_error: error } = store.state;
       const held = `${counted(status.runs, "run")} and ${counted(status.points, "point")}`;
-      const watched = watching.length ? `It is loading ${watching.join(", ")} every few seconds.` : "This page loads nothing itself. Give `runlake ui` a path for that.";
+      const watched = watching.length
+        ? `It is loading ${watching.join(", ")} every few seconds.`
+        : "This page loads nothing itself. Give `runlake ui` a path for that.";
       fill(
         node,
         h("h1", null, checked ? `Last checked ${ago(checked)}` : "No check is on record"),
-        remark(`${warehouse} holds ${held}. A load last changed it ${ago(status.last_ingest_at)}. ${watched}`),
+        remark(
+          `${warehouse} holds ${held}. A load last changed it ${ago(status.last_ingest_at)}. ${watched}`,
+        ),
         error && problem(`The last load failed. ${error}`),
         panel(
           "Files that need a look",
           files.length ? table("Files", FILE_COLUMNS, files) : remark("No file was rejected or passed over."),
-          total > files.length && remark(`These are ${number(files.length)} of ${number(total)}. The table files has them all.`),
+          total > files.length &&
+            remark(`These are ${number(files.length)} of ${number(total)}. The table files has them all.`),
         ),
         panel("Loads that changed something", table("Loads", LOAD_COLUMNS, ingests)),
       );
@@ -55,6 +64,19 @@ export function aboutScreen() {
   const { made, where, notes } = source.about;
   const origin = `Made ${moment(made)} by runlake ${constants.version}${where ? `, of the runs where ${where}` : ""}.`;
   const live = "Completions, SQL, edits and every point are in `runlake ui`.";
-  const node = h(".narrow", null, h("h1", null, "About this report"), remark(`${origin} ${live}`), panel("What is left out", h("ul", null, notes.map((note) => h("li", null, note)))));
+  const node = h(
+    ".narrow",
+    null,
+    h("h1", null, "About this report"),
+    remark(`${origin} ${live}`),
+    panel(
+      "What is left out",
+      h(
+        "ul",
+        null,
+        notes.map((note) => h("li", null, note)),
+      ),
+    ),
+  );
   return { node, show: async () => {} };
 }

@@ -20,18 +20,31 @@ const SCREENS = {
   run: [null, runScreen],
   compare: ["Compare", compareScreen],
   findings: ["Findings", findingsScreen],
-  ...(source.isLive ? { sql: ["SQL", sqlScreen], loads: ["Loads", loadsScreen] } : { about: ["About", aboutScreen] }),
+  ...(source.isLive
+    ? { sql: ["SQL", sqlScreen], loads: ["Loads", loadsScreen] }
+    : { about: ["About", aboutScreen] }),
 };
-const FILTER_HELP = "Words, globs and comparisons, which must all hold: grpo lr*-seed1 -status=finished learning_rate<1e-4 eval/reward>1 findings>0";
+const FILTER_HELP =
+  "Words, globs and comparisons, which must all hold: grpo lr*-seed1 -status=finished learning_rate<1e-4 eval/reward>1 findings>0";
 
 const screens = new Map();
 const nav = h("nav", { "aria-label": "Screens" });
 const oninput = (event) => typed("filter", event.target.value);
-const filter = h("input", { type: "search", "aria-label": "Filter runs", title: FILTER_HELP, placeholder: "Filter runs: grpo learning_rate<1e-4 findings>0", spellcheck: "false", oninput });
+const filter = h("input", {
+  type: "search",
+  "aria-label": "Filter runs",
+  title: FILTER_HELP,
+  placeholder: "Filter runs: grpo learning_rate<1e-4 findings>0",
+  spellcheck: "false",
+  oninput,
+});
 const count = h("span.quiet.count", { role: "status" });
 const filterBox = h(".filter", null, filter, count);
 const [status, trouble, message, content] = [h(".status.quiet"), h("div"), h(".narrow"), h("div")];
-document.body.prepend(h("header.top", null, h("span.brand", null, "runlake"), nav, filterBox, status), h("main", null, trouble, message, content));
+document.body.prepend(
+  h("header.top", null, h("span.brand", null, "runlake"), nav, filterBox, status),
+  h("main", null, trouble, message, content),
+);
 
 function currentScreen() {
   if (!Object.hasOwn(SCREENS, view.screen)) return null;
@@ -43,13 +56,28 @@ function whyEmpty() {
   const { watching, loading, load_error: error, warehouse } = store.state;
   if (error) return problem(error);
   if (loading) return remark(`Loading ${watching.join(", ")}…`);
-  if (watching.length) return remark(`No training log has been found in ${watching.join(", ")} yet. It is checked every few seconds.`);
-  return remark(`${warehouse} has no runs. Start \`runlake ui PATH\` with the directory of your runs, or load it with \`runlake ingest PATH\`.`);
+  if (watching.length)
+    return remark(
+      `No training log has been found in ${watching.join(", ")} yet. It is checked every few seconds.`,
+    );
+  return remark(
+    `${warehouse} has no runs. Start \`runlake ui PATH\` with the directory of your runs, or load it with \`runlake ingest PATH\`.`,
+  );
 }
 
 const render = latestOnly(async (isCurrent) => {
   const screen = currentScreen();
-  const tab = ([name, [label]]) => label && h("a", { href: addressWith({ screen: name }), "aria-current": name === view.screen && "page", "data-focus": name }, label);
+  const tab = ([name, [label]]) =>
+    label &&
+    h(
+      "a",
+      {
+        href: addressWith({ screen: name }),
+        "aria-current": name === view.screen && "page",
+        "data-focus": name,
+      },
+      label,
+    );
   fill(nav, Object.entries(SCREENS).map(tab));
   filterBox.hidden = !screen?.filters;
   showIn(filter, view.filter);
@@ -71,7 +99,8 @@ const render = latestOnly(async (isCurrent) => {
     if (!screen) throw new Error(`There is no screen called ${view.screen} here.`);
     if (!message.hidden) say(null);
     const runs = await screen.show(isCurrent);
-    if (isCurrent() && runs) count.textContent = `${view.filter.trim() ? `${number(runs.length)} of ` : ""}${counted(store.runs.length, "run")}`;
+    if (isCurrent() && runs)
+      count.textContent = `${view.filter.trim() ? `${number(runs.length)} of ` : ""}${counted(store.runs.length, "run")}`;
   } catch (error) {
     if (!isCurrent()) return undefined;
     say(problem(error.message));
@@ -83,8 +112,14 @@ const render = latestOnly(async (isCurrent) => {
 function showState({ loading, checked_at: checked, load_error: error, read_only: isReadOnly }) {
   const done = loading?.total ? ` ${number(loading.done)} of ${number(loading.total)}` : "";
   const bar = loading && h("progress", loading.total ? { value: loading.done, max: loading.total } : null);
-  const idle = error ? h("a.failed", { href: addressWith({ screen: "loads" }) }, "The last load failed") : checked && `Checked ${ago(checked)}`;
-  fill(status, loading ? [loading.stage + done, bar] : idle, isReadOnly && h("span.badge.tag", null, "read-only"));
+  const idle = error
+    ? h("a.failed", { href: addressWith({ screen: "loads" }) }, "The last load failed")
+    : checked && `Checked ${ago(checked)}`;
+  fill(
+    status,
+    loading ? [loading.stage + done, bar] : idle,
+    isReadOnly && h("span.badge.tag", null, "read-only"),
+  );
 }
 
 let following = Promise.resolve();
@@ -102,7 +137,12 @@ function follow() {
       }
       store.state = state;
       fill(trouble);
-      if (isNew || !store.runs.length || (currentScreen()?.followsState && state.checked_at !== before.checked_at)) await render();
+      if (
+        isNew ||
+        !store.runs.length ||
+        (currentScreen()?.followsState && state.checked_at !== before.checked_at)
+      )
+        await render();
     } catch (error) {
       if (trouble.textContent !== error.message) fill(trouble, problem(error.message));
     }

@@ -29,8 +29,19 @@ function heading(run, details) {
   };
   const known = Object.entries(facts).filter(([, value]) => value);
   return [
-    h(".controls", null, h("h1", null, run.name), run.set_aside && badge("info", run.set_aside), run.tags.map((pair) => badge("tag", pair.join("="))), editButtons([run])),
-    h("dl.facts", null, known.map(([name, value]) => h("div", null, h("dt", null, name), h("dd", null, value)))),
+    h(
+      ".controls",
+      null,
+      h("h1", null, run.name),
+      run.set_aside && badge("info", run.set_aside),
+      run.tags.map((pair) => badge("tag", pair.join("="))),
+      editButtons([run]),
+    ),
+    h(
+      "dl.facts",
+      null,
+      known.map(([name, value]) => h("div", null, h("dt", null, name), h("dd", null, value))),
+    ),
   ];
 }
 
@@ -47,23 +58,50 @@ function makeup({ launches, logs, checkpoints, path }) {
     ["Format", (row) => row.log_format],
     ["Launch", (row) => row.launch, true],
     ["Steps", (row) => !isMissing(row.first_step) && span(row)],
-    ["Joined because", (row) => [row.joined_because ?? "The others joined it", row.kept_apart_because && remark(`Kept apart from another run: ${row.kept_apart_because}`)]],
+    [
+      "Joined because",
+      (row) => [
+        row.joined_because ?? "The others joined it",
+        row.kept_apart_because && remark(`Kept apart from another run: ${row.kept_apart_because}`),
+      ],
+    ],
     ...(source.isLive ? [["File", (row) => h("span.path", null, within(row.file_path))]] : []),
   ];
-  const ofCheckpoints = [["Step", (row) => row.step, true], ["On disk", (row) => (row.on_disk ? "yes" : "no")], ["Size", (row) => bytes(row.checkpoint_bytes), true]];
+  const ofCheckpoints = [
+    ["Step", (row) => row.step, true],
+    ["On disk", (row) => (row.on_disk ? "yes" : "no")],
+    ["Size", (row) => bytes(row.checkpoint_bytes), true],
+  ];
   const part = (title, columns, rows) => rows.length > 0 && panel(title, table(title, columns, rows));
-  return [part("Logs", ofLogs, logs), part("Launches", ofLaunches, launches), part("Checkpoints", ofCheckpoints, checkpoints)];
+  return [
+    part("Logs", ofLogs, logs),
+    part("Launches", ofLaunches, launches),
+    part("Checkpoints", ofCheckpoints, checkpoints),
+  ];
 }
 
 function paramsPanel() {
   let params = [];
   const list = h("div");
-  const search = h("input.wide", { type: "search", placeholder: "Find a param", "aria-label": "Find a param", oninput: () => show(params) });
+  const search = h("input.wide", {
+    type: "search",
+    placeholder: "Find a param",
+    "aria-label": "Find a param",
+    oninput: () => show(params),
+  });
   function show(given) {
     params = given;
     const found = params.filter((pair) => pair.join("=").toLowerCase().includes(search.value.toLowerCase()));
-    const columns = [["Param", ([name]) => name], ["Value", ([, value]) => h("span.path", null, value ?? "unset")]];
-    fill(list, found.length ? table("Params", columns, found) : remark(params.length ? "No param has that text." : "This run recorded no params."));
+    const columns = [
+      ["Param", ([name]) => name],
+      ["Value", ([, value]) => h("span.path", null, value ?? "unset")],
+    ];
+    fill(
+      list,
+      found.length
+        ? table("Params", columns, found)
+        : remark(params.length ? "No param has that text." : "This run recorded no params."),
+    );
   }
   return { node: panel("Params", search, list), show };
 }
@@ -74,9 +112,15 @@ export function runScreen() {
     const { details, findings } = shownNow;
     const reading = isReward(key) && view.step !== "" && details.completion_steps.length;
     return [
-      ...findings.filter((one) => (one.key ?? key) === key && !isMissing(one.step)).map((one) => ({ step: one.step, kind: one.severity, label: one.check_name })),
-      ...details.launches.slice(1).map((one) => ({ step: one.first_step, kind: "launch", label: `launch ${one.launch}` })),
-      ...(reading ? [{ step: Completions.stepOf(details.completion_steps), kind: "info", label: "completions" }] : []),
+      ...findings
+        .filter((one) => (one.key ?? key) === key && !isMissing(one.step))
+        .map((one) => ({ step: one.step, kind: one.severity, label: one.check_name })),
+      ...details.launches
+        .slice(1)
+        .map((one) => ({ step: one.first_step, kind: "launch", label: `launch ${one.launch}` })),
+      ...(reading
+        ? [{ step: Completions.stepOf(details.completion_steps), kind: "info", label: "completions" }]
+        : []),
       ...details.checkpoints.map((one) => ({ step: one.step, kind: "checkpoint" })),
     ];
   };
@@ -87,7 +131,13 @@ export function runScreen() {
     completions.node.scrollIntoView({ block: "nearest" });
   };
   const grid = new ChartGrid({ markers, pick }, false);
-  const [head, health, hint, parts, params] = [h("header.run-heading"), h("div"), h(".notes"), h(".stack"), paramsPanel()];
+  const [head, health, hint, parts, params] = [
+    h("header.run-heading"),
+    h("div"),
+    h(".notes"),
+    h(".stack"),
+    paramsPanel(),
+  ];
   const charts = h("section.charts", { "aria-label": "Charts" }, grid.controls, hint, grid.node);
   const side = h(".stack", null, source.isLive && completions.node, health, params.node);
   let state = null;
@@ -102,7 +152,15 @@ export function runScreen() {
       if (!isCurrent()) return;
       shownNow = { details, findings: found.get(run.run_id) ?? [] };
       fill(head, heading(run, details));
-      fill(health, panel("Findings", shownNow.findings.length ? findingList(shownNow.findings, false) : remark("The health checks found nothing.")));
+      fill(
+        health,
+        panel(
+          "Findings",
+          shownNow.findings.length
+            ? findingList(shownNow.findings, false)
+            : remark("The health checks found nothing."),
+        ),
+      );
       // Drawing these again would scroll them back to their tops.
       const made = JSON.stringify([run.run_id, details]);
       if (state !== made) {
@@ -110,7 +168,10 @@ export function runScreen() {
         fill(parts, makeup(details));
         params.show(details.params);
       }
-      const hints = [details.checkpoints.length && "Ticks at the bottom are checkpoints.", details.completion_steps.length && "Click a reward curve to read what the model wrote there."];
+      const hints = [
+        details.checkpoints.length && "Ticks at the bottom are checkpoints.",
+        details.completion_steps.length && "Click a reward curve to read what the model wrote there.",
+      ];
       fill(hint, hints.some(Boolean) && remark(hints.filter(Boolean).join(" ")));
       completions.node.hidden = !details.completion_steps.length && !run.curves.has("train/reward");
       if (source.isLive) completions.show(run, details.completion_steps);

@@ -16,7 +16,9 @@ export async function listedRuns() {
   const runs = store.runs.filter(await runFilter(view.filter));
   if (!view.sort) {
     const opening = new Set(store.opening);
-    const first = runs.filter((run) => opening.has(run.run_id)).sort((a, b) => collator.compare(a.name, b.name));
+    const first = runs
+      .filter((run) => opening.has(run.run_id))
+      .sort((a, b) => collator.compare(a.name, b.name));
     return [...first, ...runs.filter((run) => !opening.has(run.run_id))];
   }
   const direction = view.sort.startsWith("-") ? -1 : 1;
@@ -36,7 +38,8 @@ export async function groupsBy(column) {
   const name = columnCalled(column);
   const valueOf = (await readColumns([name])).get(name);
   if ([SEED_GROUP, "chosen_group"].includes(name)) return (run) => valueOf(run) ?? run.name;
-  const exact = (value) => (typeof value === "number" && Number(shown(value)) !== value ? value : shown(value));
+  const exact = (value) =>
+    typeof value === "number" && Number(shown(value)) !== value ? value : shown(value);
   return (run) => `${headingOf(name)}=${exact(valueOf(run) ?? "(none)")}`;
 }
 
@@ -56,25 +59,38 @@ export async function chooseSubjects(runs) {
   const hidden = ticked.filter((run) => !inTable.has(run)).map((run) => run.name);
   if (hidden.length) notes.push(`Ticked, and so drawn though the filter hides them: ${listed(hidden)}.`);
   if (ticked.length < view.ticks.length) {
-    notes.push(`${counted(view.ticks.length - ticked.length, "ticked run")} cannot be found: forgotten, or merged.`);
+    notes.push(
+      `${counted(view.ticks.length - ticked.length, "ticked run")} cannot be found: forgotten, or merged.`,
+    );
   }
 
   let chosen = ticked.length ? ticked : runs;
-  if (isBanded || !ticked.length) chosen = leaveOut(chosen, (run) => run.set_aside, "as excluded or contained in another run");
+  if (isBanded || !ticked.length)
+    chosen = leaveOut(chosen, (run) => run.set_aside, "as excluded or contained in another run");
   let subjects = chosen.map((run) => ({ label: run.name, runs: [run] }));
   if (isBanded) {
-    const [groupOf, columns] = await Promise.all([groupsBy(view.group || SEED_GROUP), readColumns(["stopped_early"])]);
+    const [groupOf, columns] = await Promise.all([
+      groupsBy(view.group || SEED_GROUP),
+      readColumns(["stopped_early"]),
+    ]);
     chosen = leaveOut(chosen, columns.get("stopped_early"), "as they stop well before the others");
     const isNamed = (own) => own.length > 1 || (view.group && view.group !== SEED_GROUP);
-    subjects = [...Map.groupBy(chosen, groupOf)].map(([label, own]) => ({ label: isNamed(own) ? label : own[0].name, runs: own }));
+    subjects = [...Map.groupBy(chosen, groupOf)].map(([label, own]) => ({
+      label: isNamed(own) ? label : own[0].name,
+      runs: own,
+    }));
   }
 
-  const opening = subjects.filter((subject) => isOpening && subject.runs.some((run) => store.opening.includes(run.run_id)));
+  const opening = subjects.filter(
+    (subject) => isOpening && subject.runs.some((run) => store.opening.includes(run.run_id)),
+  );
   const drawn = (opening.length ? opening : subjects).slice(0, ticked.length ? MOST_LINES : UNTICKED_LINES);
   if (drawn.length < subjects.length) {
     const which = opening.length ? "the latest of the main kind" : "the first";
     const advice = ticked.length ? "" : " Tick, filter or sort to choose others.";
-    notes.unshift(`Drawing ${which}: ${drawn.length} of ${counted(subjects.length, isBanded ? "group" : "run")}.${advice}`);
+    notes.unshift(
+      `Drawing ${which}: ${drawn.length} of ${counted(subjects.length, isBanded ? "group" : "run")}.${advice}`,
+    );
   }
   return { subjects: styled(drawn), notes };
 }
@@ -100,5 +116,8 @@ function styled(subjects) {
 
 export function styleAt(slot) {
   const { palette } = constants;
-  return { color: palette[slot % palette.length], dash: DASHES[Math.floor(slot / palette.length) % DASHES.length] };
+  return {
+    color: palette[slot % palette.length],
+    dash: DASHES[Math.floor(slot / palette.length) % DASHES.length],
+  };
 }

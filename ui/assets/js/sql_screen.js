@@ -13,7 +13,8 @@ const ROWS_SHOWN = 500;
 const MOST_SERIES = 30;
 const KINDS = { lines: "lines", markers: "dots", bar: "bars" };
 
-const isNumeric = (column) => /int|double|float|decimal/i.test(column.type) && !/interval|[[(]\D/i.test(column.type);
+const isNumeric = (column) =>
+  /int|double|float|decimal/i.test(column.type) && !/interval|[[(]\D/i.test(column.type);
 
 function cellText(value) {
   if (value === null) return h("span.quiet", null, "null");
@@ -23,14 +24,33 @@ function cellText(value) {
 
 function schemaList(relations, text, insert) {
   const holds = (...texts) => texts.join(" ").toLowerCase().includes(text.toLowerCase());
-  const found = relations.filter((one) => holds(one.name, one.description, ...one.columns.map((column) => column.name)));
+  const found = relations.filter((one) =>
+    holds(one.name, one.description, ...one.columns.map((column) => column.name)),
+  );
   const quoted = (name) => (/^[a-z_]\w*$/i.test(name) ? name : `"${name.replaceAll('"', '""')}"`);
   const column = ({ name, type, description }) =>
-    h("li", null, button(name, () => insert(quoted(name))), h("span.quiet", null, ` ${type}`), description && remark(description));
+    h(
+      "li",
+      null,
+      button(name, () => insert(quoted(name))),
+      h("span.quiet", null, ` ${type}`),
+      description && remark(description),
+    );
   const entry = (relation) => {
     const content = h("div");
-    const ontoggle = () => fill(content, remark(relation.description), button(relation.call, () => insert(relation.call.replace(/\(.*/s, "()"))), h("ul", null, relation.columns.map(column)));
-    return h("details", { ontoggle }, h("summary", null, relation.name, h("span.quiet", null, ` ${relation.kind}`)), content);
+    const ontoggle = () =>
+      fill(
+        content,
+        remark(relation.description),
+        button(relation.call, () => insert(relation.call.replace(/\(.*/s, "()"))),
+        h("ul", null, relation.columns.map(column)),
+      );
+    return h(
+      "details",
+      { ontoggle },
+      h("summary", null, relation.name, h("span.quiet", null, ` ${relation.kind}`)),
+      content,
+    );
   };
   return found.length ? found.map(entry) : remark("No table or column has that text.");
 }
@@ -43,42 +63,92 @@ async function quickChart(node, { columns, rows }) {
   const axis = numeric.find((name) => /^(x|step|epoch|tokens)$/.test(name));
   const label = names.find((name) => /name$/.test(name)) ?? names.find((name) => !numeric.includes(name));
   const measures = numeric.filter((name) => name !== axis && !/^(rank|n|step)$/.test(name));
-  const usual = [axis ? "lines" : label ? "bar" : "markers", axis ?? label ?? numeric[0], (axis || label ? measures[0] : measures[1]) ?? numeric[0], (axis && label) || ""];
+  const usual = [
+    axis ? "lines" : label ? "bar" : "markers",
+    axis ?? label ?? numeric[0],
+    (axis || label ? measures[0] : measures[1]) ?? numeric[0],
+    (axis && label) || "",
+  ];
   const allowed = [Object.keys(KINDS), names, numeric, ["", ...names]];
-  const chosen = usual.map((fallback, place) => (allowed[place].includes(view.plot[place]) ? view.plot[place] : fallback));
+  const chosen = usual.map((fallback, place) =>
+    allowed[place].includes(view.plot[place]) ? view.plot[place] : fallback,
+  );
   const [kind, x, y, series] = chosen;
 
   const valueOf = (name) => (row) => row[names.indexOf(name)];
   const parts = [...Map.groupBy(rows, series ? (row) => String(valueOf(series)(row)) : () => y)];
-  const [short, ticks] = [parts.map(([name]) => name), numeric.includes(x) ? [] : rows.map((row) => String(valueOf(x)(row)))].map((texts) => shortNames(texts, 28));
+  const [short, ticks] = [
+    parts.map(([name]) => name),
+    numeric.includes(x) ? [] : rows.map((row) => String(valueOf(x)(row))),
+  ].map((texts) => shortNames(texts, 28));
   const traces = parts.slice(0, MOST_SERIES).map(([name, own], slot) => ({
     ...(kind === "bar" ? { type: "bar" } : { type: "scatter", mode: kind, line: styleAt(slot) }),
     ...{ name: asText(short.get(name)), marker: { color: styleAt(slot).color }, y: own.map(valueOf(y)) },
     x: own.map(valueOf(x)).map((value) => (numeric.includes(x) ? value : asText(ticks.get(String(value))))),
   }));
-  const layout = { showlegend: Boolean(series), hovermode: "closest", xaxis: { automargin: true }, yaxis: { automargin: true } };
+  const layout = {
+    showlegend: Boolean(series),
+    hovermode: "closest",
+    xaxis: { automargin: true },
+    yaxis: { automargin: true },
+  };
   const choice = (title, place, text = (one) => one || "none") =>
-    select(title, allowed[place].map((one) => [one, text(one)]), chosen[place], (value) => change({ plot: chosen.with(place, value) }));
+    select(
+      title,
+      allowed[place].map((one) => [one, text(one)]),
+      chosen[place],
+      (value) => change({ plot: chosen.with(place, value) }),
+    );
   const picture = h(".picture");
-  const actions = chartActions(y, { picture: () => [traces, layout, { title: y, subtitle: "The rows of a query, not smoothed", xLabel: x }] });
+  const actions = chartActions(y, {
+    picture: () => [traces, layout, { title: y, subtitle: "The rows of a query, not smoothed", xLabel: x }],
+  });
   fill(
     node,
-    h(".controls", null, choice("Chart", 0, (one) => KINDS[one]), choice("X", 1), choice("Y", 2), choice("Series", 3)),
-    card(`${y} by ${x}`, actions, h(".frame.tall", null, picture), parts.length > MOST_SERIES && remark(`These are the first ${MOST_SERIES} of ${parts.length} series.`)),
+    h(
+      ".controls",
+      null,
+      choice("Chart", 0, (one) => KINDS[one]),
+      choice("X", 1),
+      choice("Y", 2),
+      choice("Series", 3),
+    ),
+    card(
+      `${y} by ${x}`,
+      actions,
+      h(".frame.tall", null, picture),
+      parts.length > MOST_SERIES && remark(`These are the first ${MOST_SERIES} of ${parts.length} series.`),
+    ),
   );
   return draw(picture, traces, layout, true);
 }
 
 export function sqlScreen() {
   let [schema, schemaOf, running, answer, ran] = [null, null, null, null, null];
-  const [examples, list, outcome, chart, result, limits] = [h(".choices"), h(".schema-list"), h("div", { role: "status" }), h(".stack"), h(".result"), h("div")];
+  const [examples, list, outcome, chart, result, limits] = [
+    h(".choices"),
+    h(".schema-list"),
+    h("div", { role: "status" }),
+    h(".stack"),
+    h(".result"),
+    h("div"),
+  ];
   const onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && run();
   const oninput = () => {
     ran = editor.value;
     typed("query", editor.value);
   };
-  const editor = h("textarea", { "aria-label": "Query", placeholder: "from run_summary", spellcheck: "false", rows: 9, onkeydown, oninput });
-  const cancel = button("Cancel", () => running && ask("sql/cancel", { id: running }).catch(() => {}), { hidden: true });
+  const editor = h("textarea", {
+    "aria-label": "Query",
+    placeholder: "from run_summary",
+    spellcheck: "false",
+    rows: 9,
+    onkeydown,
+    oninput,
+  });
+  const cancel = button("Cancel", () => running && ask("sql/cancel", { id: running }).catch(() => {}), {
+    hidden: true,
+  });
 
   /** Sends the query to a route. Only one runs at a time. */
   const send = (path, extra, handle) =>
@@ -106,8 +176,17 @@ export function sqlScreen() {
       answer = await response.json();
       const { columns, rows, truncated, seconds } = answer;
       const cut = truncated ? " There are more: a download has them all." : "";
-      fill(outcome, remark(`${counted(rows.length, "row")} in ${number(seconds, 2)} s.${rows.length > ROWS_SHOWN ? ` The grid has the first ${ROWS_SHOWN}.` : ""}${cut}`));
-      const grid = columns.map((column, place) => [h("span", { title: column.type }, column.name), (row) => cellText(row[place]), isNumeric(column)]);
+      fill(
+        outcome,
+        remark(
+          `${counted(rows.length, "row")} in ${number(seconds, 2)} s.${rows.length > ROWS_SHOWN ? ` The grid has the first ${ROWS_SHOWN}.` : ""}${cut}`,
+        ),
+      );
+      const grid = columns.map((column, place) => [
+        h("span", { title: column.type }, column.name),
+        (row) => cellText(row[place]),
+        isNumeric(column),
+      ]);
       fill(result, table("Result", grid, rows.slice(0, ROWS_SHOWN)));
       await quickChart(chart, answer);
     });
@@ -124,11 +203,26 @@ export function sqlScreen() {
     oninput();
   };
   const showSchema = () => fill(list, schemaList(schema.relations, search.value, insert));
-  const search = h("input.wide", { type: "search", placeholder: "Find a table or column", "aria-label": "Find a table or column", oninput: showSchema });
-  const buttons = [button("Run", run, { class: "primary", title: "Ctrl+Enter" }), cancel, button("Download CSV", save("csv")), button("Download Parquet", save("parquet"))];
+  const search = h("input.wide", {
+    type: "search",
+    placeholder: "Find a table or column",
+    "aria-label": "Find a table or column",
+    oninput: showSchema,
+  });
+  const buttons = [
+    button("Run", run, { class: "primary", title: "Ctrl+Enter" }),
+    cancel,
+    button("Download CSV", save("csv")),
+    button("Download Parquet", save("parquet")),
+  ];
 
   return {
-    node: h(".sql", null, h(".stack", null, editor, h(".controls", null, buttons, examples), outcome, result, chart), h("aside.panel", null, h("h2", null, "Schema"), search, list, limits)),
+    node: h(
+      ".sql",
+      null,
+      h(".stack", null, editor, h(".controls", null, buttons, examples), outcome, result, chart),
+      h("aside.panel", null, h("h2", null, "Schema"), search, list, limits),
+    ),
     async show() {
       showIn(editor, view.query);
       // A query that came by a link, an example or Back is run at once. One that is being typed is not.
@@ -142,9 +236,22 @@ export function sqlScreen() {
         const example = schema.examples.find((one) => one.title === title);
         if (example) change({ query: `-- ${example.title}\n${example.sql.trim()}`, plot: [] });
       };
-      fill(examples, select("Examples", [["", "From the cookbook…"], ...schema.examples.map((one) => [one.title, one.title])], "", choose));
+      fill(
+        examples,
+        select(
+          "Examples",
+          [["", "From the cookbook…"], ...schema.examples.map((one) => [one.title, one.title])],
+          "",
+          choose,
+        ),
+      );
       const { seconds, memory_mb: memory, rows, download_rows: most } = schema.limits;
-      fill(limits, remark(`A query can only read this warehouse. It has ${seconds} s and ${number(memory)} MB, and gives ${counted(rows, "row")}, or ${number(most)} as a download.`));
+      fill(
+        limits,
+        remark(
+          `A query can only read this warehouse. It has ${seconds} s and ${number(memory)} MB, and gives ${counted(rows, "row")}, or ${number(most)} as a download.`,
+        ),
+      );
     },
   };
 }

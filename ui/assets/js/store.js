@@ -7,7 +7,12 @@ import { nearest } from "runlake/text";
 const frozen = document.getElementById("frozen");
 export const source = frozen ? await frozenSource(JSON.parse(frozen.textContent)) : liveSource;
 
-export const FIGURES = { tail_mean: "Mean of the last tenth", last_value: "Last value", best_value: "Best value", gain: "Gain" };
+export const FIGURES = {
+  tail_mean: "Mean of the last tenth",
+  last_value: "Last value",
+  best_value: "Best value",
+  gain: "Gain",
+};
 export const SEED_GROUP = "seed_group";
 const ON_REQUEST = [SEED_GROUP, "stopped_early", "findings", "critical_findings"];
 const MOST_OPENING = 10;
@@ -44,7 +49,14 @@ export async function readRuns() {
   // Runs that are in view stay there, whatever a load brings.
   const opening = [...new Set([...store.opening, ...table.opening])].filter((id) => byId.has(id));
   const keys = new Map(table.keys.map((entry) => [entry.key, entry]));
-  Object.assign(store, { runs, byId, keys, facts, params: table.params, opening: opening.slice(0, MOST_OPENING) });
+  Object.assign(store, {
+    runs,
+    byId,
+    keys,
+    facts,
+    params: table.params,
+    opening: opening.slice(0, MOST_OPENING),
+  });
   columns = new Map();
 }
 
@@ -53,15 +65,26 @@ export const columnNames = () => [...store.facts, ...ON_REQUEST, ...store.params
 /** The column that a user means. A key, or a metric's name, stands for its tail mean. */
 export function columnCalled(wanted) {
   const plain = [...store.facts, ...ON_REQUEST, ...store.params];
-  const named = plain.find((name) => name === wanted) ?? plain.find((name) => name.toLowerCase() === wanted.toLowerCase());
+  const named =
+    plain.find((name) => name === wanted) ??
+    plain.find((name) => name.toLowerCase() === wanted.toLowerCase());
   if (named) return named;
-  const [, metric, figure = "tail_mean"] = wanted.match(new RegExp(`^(.*?)(?::(${Object.keys(FIGURES).join("|")}))?$`, "s"));
-  const spellings = [metric, `train/${metric}`, `eval/${metric}`, metric.replace(/^(train|eval|test)_/, "$1/")];
+  const [, metric, figure = "tail_mean"] = wanted.match(
+    new RegExp(`^(.*?)(?::(${Object.keys(FIGURES).join("|")}))?$`, "s"),
+  );
+  const spellings = [
+    metric,
+    `train/${metric}`,
+    `eval/${metric}`,
+    metric.replace(/^(train|eval|test)_/, "$1/"),
+  ];
   const key = spellings.find((one) => store.keys.has(one));
   if (key) return `${key}:${figure}`;
   const near = nearest(wanted, columnNames());
   const hint = near.length ? `Did you mean ${near.join(", ")}?` : "“Columns” lists them.";
-  throw new Error(`No column, param, tag or metric is called ${wanted}${source.isLive ? "" : " in this report"}. ${hint}`);
+  throw new Error(
+    `No column, param, tag or metric is called ${wanted}${source.isLive ? "" : " in this report"}. ${hint}`,
+  );
 }
 
 export const headingOf = (name) => name.replace(/:tail_mean$/, "");
@@ -70,10 +93,14 @@ export const headingOf = (name) => name.replace(/:tail_mean$/, "");
 export async function readColumns(names) {
   const own = columns;
   const lacking = [...new Set(names)].filter((name) => !own.has(name));
-  const fetched = lacking.filter((name) => !store.facts.includes(name) && !name.match(/^(critical_)?findings$/));
+  const fetched = lacking.filter(
+    (name) => !store.facts.includes(name) && !name.match(/^(critical_)?findings$/),
+  );
   const answer = fetched.length ? source.columns(fetched) : null;
   for (const name of lacking) {
-    const reader = fetched.includes(name) ? answer.then((found) => (run) => found[name][run.run_id]) : ownColumn(name);
+    const reader = fetched.includes(name)
+      ? answer.then((found) => (run) => found[name][run.run_id])
+      : ownColumn(name);
     own.set(name, reader);
     reader.catch(() => own.delete(name));
   }
@@ -99,7 +126,9 @@ export function curvesOf(runs) {
   for (const [curves, holders] of Map.groupBy(runs, (run) => run.curves)) {
     for (const key of curves) counts.set(key, (counts.get(key) ?? 0) + holders.length);
   }
-  return new Map([...store.keys.keys()].filter((key) => counts.has(key)).map((key) => [key, counts.get(key)]));
+  return new Map(
+    [...store.keys.keys()].filter((key) => counts.has(key)).map((key) => [key, counts.get(key)]),
+  );
 }
 
 /** The curves that matter most for the kind of training that most of these runs are. */

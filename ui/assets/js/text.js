@@ -26,7 +26,8 @@ export function duration(seconds) {
 }
 
 export const ago = (time) => (time ? `${duration((Date.now() - Date.parse(time)) / 1000)} ago` : "");
-export const moment = (time) => (time ? `${new Date(time).toISOString().slice(0, 19).replace("T", " ")} UTC` : "");
+export const moment = (time) =>
+  time ? `${new Date(time).toISOString().slice(0, 19).replace("T", " ")} UTC` : "";
 
 export function bytes(size) {
   if (isMissing(size)) return "";
@@ -40,7 +41,9 @@ export function shortNames(names, width) {
   const short = sorted.map((name, place) => {
     const letters = [...name];
     if (letters.length <= width) return name;
-    const departs = Math.max(...[-1, 1].map((side) => sharedStart(letters, [...(sorted[place + side] ?? "")])));
+    const departs = Math.max(
+      ...[-1, 1].map((side) => sharedStart(letters, [...(sorted[place + side] ?? "")])),
+    );
     const head = Math.floor(width / 3);
     const rest = width - head - 1;
     const start = departs < head ? letters.length - rest : Math.min(departs - 6, letters.length - rest);
@@ -49,7 +52,9 @@ export function shortNames(names, width) {
     return `${letters.slice(0, head).join("")}…${letters.slice(start, start + rest).join("")}${end}`;
   });
   const uses = Map.groupBy(short, (text) => text);
-  return new Map(sorted.map((name, place) => [name, uses.get(short[place]).length > 1 ? name : short[place]]));
+  return new Map(
+    sorted.map((name, place) => [name, uses.get(short[place]).length > 1 ? name : short[place]]),
+  );
 }
 
 function sharedStart(one, other) {
@@ -66,7 +71,10 @@ export function nearest(wanted, known) {
     return (2 * [...own].filter((pair) => other.has(pair)).length) / (own.size + other.size);
   };
   const scored = known.map((name) => [name, likeness(name)]).filter(([, score]) => score > 0.45);
-  return scored.sort((a, b) => b[1] - a[1]).slice(0, 3).map(([name]) => name);
+  return scored
+    .sort((a, b) => b[1] - a[1])
+    .slice(0, 3)
+    .map(([name]) => name);
 }
 
 export function csv(rows) {

@@ -82,7 +82,10 @@ export function watchView(ownDefaults, listener) {
   });
 }
 
-export const toggled = (items, item, isOn) => [...items.filter((one) => one !== item), ...(isOn ? [item] : [])];
+export const toggled = (items, item, isOn) => [
+  ...items.filter((one) => one !== item),
+  ...(isOn ? [item] : []),
+];
 
 /** The part of the x axis that is in view, or null for all. */
 export function zoomSpan() {

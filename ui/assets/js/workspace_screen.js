@@ -11,10 +11,21 @@ import { change, toRun } from "runlake/view";
 export const isReward = (key) => /(^|\/)rewards?(\/|$)/.test(key);
 
 function legend(subjects) {
-  const short = shortNames(subjects.map((subject) => subject.label), 40);
+  const short = shortNames(
+    subjects.map((subject) => subject.label),
+    40,
+  );
   return subjects.map((subject) => {
     const { label, runs } = subject;
-    const name = runs.length > 1 ? h("span", { title: label }, short.get(label), h("span.quiet", null, ` ${counted(runs.length, "run")}`)) : runLink(runs[0], short.get(label));
+    const name =
+      runs.length > 1
+        ? h(
+            "span",
+            { title: label },
+            short.get(label),
+            h("span.quiet", null, ` ${counted(runs.length, "run")}`),
+          )
+        : runLink(runs[0], short.get(label));
     return h("li", null, swatch(subject), name);
   });
 }
@@ -26,7 +37,13 @@ export function workspaceScreen() {
   const grid = new ChartGrid({ markers: () => [], pick }, true);
   const table = new RunTable();
   const [entries, notes] = [h("ul.legend", { "aria-label": "Legend" }), h(".notes")];
-  const charts = h("section.charts", { "aria-label": "Charts" }, h(".above-charts", null, grid.controls, entries), notes, grid.node);
+  const charts = h(
+    "section.charts",
+    { "aria-label": "Charts" },
+    h(".above-charts", null, grid.controls, entries),
+    notes,
+    grid.node,
+  );
 
   return {
     node: h(".workspace", null, table.node, charts),
