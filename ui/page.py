@@ -49,7 +49,7 @@ def _render(address_of: Callable[[Path], str], **parts: str) -> str:
     return environment.get_template("page.html").render(
         modules=modules,
         constants={"palette": PALETTE, "axes": AXIS_LABELS, "version": VERSION},
-        style=(ASSETS / "page.css").read_text("utf-8"),
+        style="".join(path.read_text("utf-8") for path in sorted((ASSETS / "css").glob("*.css"))),
         nonce=secrets.token_urlsafe(),
         **parts,
     )

@@ -1,16 +1,20 @@
--- The runs that the page opens on, in order: the latest of the kind of training that has lately logged the most. Each
--- run counts up to a limit, so that one long run does not decide, and a run of a few points is a demo.
+-- The runs that the page opens on: the latest of the kind of training that has lately had the most work. A run weighs
+-- more with its points, but so little more that neither one long run nor many tiny trials decide. A run of a few points
+-- is a demo, and one far longer than the others would squeeze them into a corner.
 -- Grain: one row per run.
 create macro _opening_runs(run_ids, most) as table
     with sizes as (
-        select series.run_id, least(sum(series.points), 5000) as weight, max(series.points) >= 10 as is_substantial
+        select
+            series.run_id,
+            sqrt(least(sum(series.points), 1000)) as weight,
+            max(series.points) >= 10 as is_substantial
         from series
         where series.split != 'summary' and series.run_id in (select unnest(run_ids))
         group by series.run_id
     ),
 
     candidates as (
-        select runs.*, sizes.weight, concat_ws(' ', runs.trainer, runs.step_unit) as kind
+        select runs.*, sizes.weight, concat_ws(' ', coalesce(runs.trainer, runs.experiment), runs.step_unit) as kind
         from runs
         inner join sizes on runs.run_id = sizes.run_id
         qualify sizes.is_substantial or not bool_or(sizes.is_substantial) over ()
@@ -34,5 +38,6 @@ create macro _opening_runs(run_ids, most) as table
     select candidates.run_id
     from candidates
     inner join main_kind on candidates.kind = main_kind.kind
+    qualify coalesce(candidates.steps_done <= 20 * median(candidates.steps_done) over (), true)
     order by candidates.last_activity_at desc, candidates.name asc
     limit most

@@ -134,9 +134,9 @@ function effectTables(part) {
 }
 
 /** A card with one setting against the result, and the function that draws it once it has its place. */
-function scatter(setting, runs, valueOf, resultOf, key) {
-  const points = runs.filter((run) => !isMissing(valueOf(run)) && !isMissing(resultOf(run)));
-  const values = points.map(valueOf);
+function scatter(setting, runs, read, resultOf, key) {
+  const points = runs.filter((run) => !isMissing(read(run)) && !isMissing(resultOf(run)));
+  const values = points.map(read);
   const isNumeric = values.every((value) => typeof value === "number");
   const isWide = isNumeric && Math.min(...values) > 0 && Math.max(...values) >= 20 * Math.min(...values);
   const short = shortNames(isNumeric ? [] : values.map(String), 16);
@@ -163,7 +163,7 @@ function scatter(setting, runs, valueOf, resultOf, key) {
     sql: () =>
       `select name, "${setting.replaceAll('"', '""')}", ${view.figure}\nfrom leaderboard join run_params using (run_id)\n` +
       `where key = ${text(key)} and run_id in (${points.map((run) => text(run.run_id)).join(", ")})`,
-    rows: () => [["name", setting, key], ...points.map((run) => [run.name, valueOf(run), resultOf(run)])],
+    rows: () => [["name", setting, key], ...points.map((run) => [run.name, read(run), resultOf(run)])],
     picture: () => [
       [trace],
       layout,
@@ -223,13 +223,13 @@ export function compareScreen() {
       const scatters = settings
         .slice(0, MOST_SCATTERS)
         .map((name) => scatter(name, counting, values.get(name), resultOf, key));
-      const frozen =
-        !source.isLive &&
-        remark(
-          compared
-            ? "This was worked out for all runs of the report. Its filter and ticks do not apply."
-            : "The report holds this only for the means of its main metrics.",
-        );
+      const frozen = source.isLive
+        ? null
+        : remark(
+            compared
+              ? "This was worked out for all runs of the report. Its filter and ticks do not apply."
+              : "The report holds this only for the means of its main metrics.",
+          );
       const lacking = chosen.length - runs.length;
       fill(
         node,
@@ -254,7 +254,7 @@ export function compareScreen() {
         ),
         panel(
           "Which settings go with the result",
-          frozen && frozen.cloneNode(true),
+          frozen?.cloneNode(true),
           compared && effectTables(compared.effects),
         ),
         scatters.length > 0 &&

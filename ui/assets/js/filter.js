@@ -83,18 +83,18 @@ async function comparison(word, sign, written) {
   if (!written)
     throw new Error(`${word}${sign} needs a value after it. For a run that has none, write null.`);
   const name = columnCalled(word);
-  const valueOf = (await readColumns([name])).get(name);
-  const test = valueTest(name, valueOf, sign, order, written);
+  const read = (await readColumns([name])).get(name);
+  const test = valueTest(name, read, sign, order, written);
   return sign === "!=" ? (run) => !test(run) : test;
 }
 
-function valueTest(name, valueOf, sign, order, written) {
+function valueTest(name, read, sign, order, written) {
   const text = unquoted(written);
   const isEquality = !/[<>]/.test(sign);
-  if (isEquality && /^null$/i.test(written)) return (run) => isMissing(valueOf(run));
-  const holds = (compare) => (run) => !isMissing(valueOf(run)) && order(compare(valueOf(run)));
+  if (isEquality && /^null$/i.test(written)) return (run) => isMissing(read(run));
+  const holds = (compare) => (run) => !isMissing(read(run)) && order(compare(read(run)));
   const refuse = (what) => new Error(`${headingOf(name)} ${what}, so it cannot be ${sign} ${text}.`);
-  const type = typeof valueOf(store.runs.find((run) => !isMissing(valueOf(run))) ?? {});
+  const type = typeof read(store.runs.find((run) => !isMissing(read(run))) ?? {});
 
   if (TIMES.has(name)) {
     if (isEquality || !/^\d{4}-\d\d/.test(text) || Number.isNaN(Date.parse(text))) {

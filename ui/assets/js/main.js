@@ -150,6 +150,8 @@ function follow() {
   return following;
 }
 
+// Behind a proxy that strips its prefix, only the page can see that the slash is missing.
+if (source.isLive && !location.pathname.endsWith("/")) location.pathname += "/";
 watchView(source.about?.view ?? {}, render);
 if (source.isLive) {
   addEventListener(EDITED, () => busy(follow));

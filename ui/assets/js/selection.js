@@ -3,7 +3,7 @@
 import { constants } from "runlake/dom";
 import { runFilter } from "runlake/filter";
 import { columnCalled, headingOf, readColumns, SEED_GROUP, store } from "runlake/store";
-import { counted, isMissing, listed, shown } from "runlake/text";
+import { counted, isMissing, listed, shortNames, shown } from "runlake/text";
 import { view } from "runlake/view";
 
 const UNTICKED_LINES = 10;
@@ -23,9 +23,9 @@ export async function listedRuns() {
   }
   const direction = view.sort.startsWith("-") ? -1 : 1;
   const name = columnCalled(view.sort.replace(/^-/, ""));
-  const valueOf = (await readColumns([name])).get(name);
+  const read = (await readColumns([name])).get(name);
   return runs.sort((one, other) => {
-    const [a, b] = [valueOf(one), valueOf(other)];
+    const [a, b] = [read(one), read(other)];
     if (isMissing(a) || isMissing(b)) return isMissing(a) - isMissing(b);
     return direction * (typeof a === "string" ? collator.compare(a, b) : a - b);
   });
@@ -36,11 +36,11 @@ export const tickedRuns = () => view.ticks.map((id) => store.byId.get(id)).filte
 /** A function from a run to the name of its group, by a column. */
 export async function groupsBy(column) {
   const name = columnCalled(column);
-  const valueOf = (await readColumns([name])).get(name);
-  if ([SEED_GROUP, "chosen_group"].includes(name)) return (run) => valueOf(run) ?? run.name;
+  const read = (await readColumns([name])).get(name);
+  if ([SEED_GROUP, "chosen_group"].includes(name)) return (run) => read(run) ?? run.name;
   const exact = (value) =>
     typeof value === "number" && Number(shown(value)) !== value ? value : shown(value);
-  return (run) => `${headingOf(name)}=${exact(valueOf(run) ?? "(none)")}`;
+  return (run) => `${headingOf(name)}=${exact(read(run) ?? "(none)")}`;
 }
 
 /** What the charts draw: subjects, each a run or a group with its style, and notes of what they leave out. */
@@ -51,7 +51,7 @@ export async function chooseSubjects(runs) {
   const notes = [];
   const leaveOut = (some, isLeftOut, why) => {
     const names = some.filter(isLeftOut).map((run) => run.name);
-    if (names.length) notes.push(`Left out, ${why}: ${listed(names)}.`);
+    if (names.length) notes.push(`Left out, ${why}: ${listed([...shortNames(names, 32).values()], 2)}.`);
     return some.filter((run) => !isLeftOut(run));
   };
 

@@ -75,16 +75,16 @@ async function quickChart(node, { columns, rows }) {
   );
   const [kind, x, y, series] = chosen;
 
-  const valueOf = (name) => (row) => row[names.indexOf(name)];
-  const parts = [...Map.groupBy(rows, series ? (row) => String(valueOf(series)(row)) : () => y)];
+  const read = (name) => (row) => row[names.indexOf(name)];
+  const parts = [...Map.groupBy(rows, series ? (row) => String(read(series)(row)) : () => y)];
   const [short, ticks] = [
     parts.map(([name]) => name),
-    numeric.includes(x) ? [] : rows.map((row) => String(valueOf(x)(row))),
+    numeric.includes(x) ? [] : rows.map((row) => String(read(x)(row))),
   ].map((texts) => shortNames(texts, 28));
   const traces = parts.slice(0, MOST_SERIES).map(([name, own], slot) => ({
     ...(kind === "bar" ? { type: "bar" } : { type: "scatter", mode: kind, line: styleAt(slot) }),
-    ...{ name: asText(short.get(name)), marker: { color: styleAt(slot).color }, y: own.map(valueOf(y)) },
-    x: own.map(valueOf(x)).map((value) => (numeric.includes(x) ? value : asText(ticks.get(String(value))))),
+    ...{ name: asText(short.get(name)), marker: { color: styleAt(slot).color }, y: own.map(read(y)) },
+    x: own.map(read(x)).map((value) => (numeric.includes(x) ? value : asText(ticks.get(String(value))))),
   }));
   const layout = {
     showlegend: Boolean(series),

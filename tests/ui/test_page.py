@@ -1,0 +1,271 @@
+"""What the served page and the report both do, in a browser, against figures from SQL."""
+
+import csv
+
+import pytest
+from browser_page import browser as browser
+from browser_page import opened
+from plotted_runs import DIP, MARKUP, MATH, NAN, ODD_KEY, SPIKE
+from plotted_runs import paired_lake as paired_lake
+from plotted_runs import plotted_lake as plotted_lake
+from pytest import approx
+from ui_server import ui_server
+
+pytestmark = pytest.mark.slow
+
+FAST, SLOW = ([f"{name}-{seed}" for seed in (1, 2, 3)] for name in ("fast", "slow"))
+
+
+@pytest.fixture(scope="module", params=["served", "report"])
+def address(request, plotted_lake, tmp_path_factory):
+    if request.param == "served":
+        with ui_server("-w", plotted_lake.path) as served:
+            yield str(served)
+    else:
+        path = tmp_path_factory.mktemp("report") / "report.html"
+        plotted_lake.run("report", "-o", path)
+        yield path.as_uri()
+
+
+@pytest.fixture(scope="module")
+def one_page(browser, address):
+    with opened(browser, address) as page:
+        yield page
+
+
+@pytest.fixture
+def page(one_page):
+    """One page serves all tests, since opening it takes longest."""
+    one_page.go()
+    one_page.tab.evaluate("scrollTo(0, 0)")
+    return one_page
+
+
+def test_it_opens_on_the_reward_of_the_main_runs(page):
+    assert page.legend() == [*FAST, "other-reward", *SLOW]
+    assert page.texts(".chart h3")[:2] == ["train/reward", "train/rewards/other/mean"]
+    assert "differs in meaning" in page.chart("train/reward").inner_text()
+
+
+def test_the_table_has_the_figures_of_sql_and_sorts(page, plotted_lake):
+    ranked = plotted_lake.rows("select name, tail_mean from leaderboard where key = 'train/reward' order by 2 desc")
+    page.press("train/reward")
+    assert [(row["name"], float(row["train/reward"])) for row in page.rows("Runs")[:7]] == ranked
+    page.press("train/reward")
+    assert page.names()[0] == ranked[-1][0]
+
+
+def test_any_param_or_figure_is_a_column_and_groups(page):
+    page.press("Columns")
+    page.type("Find a column", "tidy")
+    page.tab.get_by_label("train/rewards/tidy/mean:last_value").check()
+    page.press("Close")
+    assert [row["train/rewards/tidy/mean:last_value"] for row in page.rows("Runs")[:4]] == ["1", "2", "3", ""]
+    page.choose("Group by", "learning_rate")
+    assert [text.split()[-1] for text in page.texts("tr.group")] == ["3", "5", "3"]
+    assert page.names()[:3] == FAST
+
+
+@pytest.mark.parametrize(
+    ("typed", "condition"),
+    [
+        ("SLOW -slow-2", "name in ('slow-1', 'slow-3')"),
+        ("learning_rate > 2e-5 and seed<=2", "learning_rate > 2e-5 and seed <= 2"),
+        ("learning_rate=0.00003", "name like 'fast%'"),
+        ("seed==2", "seed = 2"),
+        ("seed!=2 trainer=GRPO", "seed is distinct from 2 and trainer = 'grpo'"),
+        ("steps_done>1,000", "steps_done > 1000"),
+        ("-status=unfinished", "status != 'unfinished'"),
+        ("findings>0", "run_id in (select run_id from findings)"),
+        ("non_finite", "run_id in (select run_id from findings where check_name = 'non_finite')"),
+        ("*t-[12]", "name glob '*t-[12]'"),
+        ("name=s*", "name glob 's*'"),
+        ("reward>=22 reward:last_value<63", "name in ('slow-3', 'fast-1', 'fast-2')"),
+        ("seed=null -long", "seed is null and name != 'long'"),
+        ('note="<i>mine</i>"', "note is not null"),
+    ],
+)
+def test_a_filter_keeps_the_runs_that_sql_keeps(page, plotted_lake, typed, condition):
+    expected = plotted_lake.column(f"select name from runs join run_params using (run_id) where {condition}")
+    page.type("Filter runs", typed)
+    assert expected and sorted(page.names()) == sorted(expected)
+    assert sorted(page.tab.locator(".legend a").evaluate_all("all => all.map(a => a.title)")) == sorted(expected)
+
+
+@pytest.mark.parametrize(
+    ("typed", "said"),
+    [
+        ("lerning_rate<1", "Did you mean learning_rate"),
+        ("lr0=0.01", "No column, param, tag or metric is called lr0"),
+        ("seed=one", "has numbers"),
+        ("learning_rate<0,001", "has numbers"),
+        ("seed=>1", "is no comparison"),
+        ("seed=", "needs a value"),
+        ("status>3", "has text"),
+        ("fast or slow", "A filter has no"),
+        ('"fast', "close any quote"),
+        ("[9-0]", "no valid glob"),
+    ],
+)
+def test_a_filter_that_cannot_be_understood_says_so_and_shows_no_runs(page, typed, said):
+    page.type("Filter runs", typed)
+    assert said in page.said() and page.names() == []
+
+
+def test_axes_and_smoothing(page, plotted_lake):
+    for axis in ("step", "epoch", "progress", "tokens"):
+        page.choose("X axis", axis)
+        page.choose("Smoothing", 5)
+        query = f"select x, smoothed from smoothed_curves('reward', 5, '{axis}') where name = 'slow-1'"
+        assert page.line("train/reward", "slow-1") == approx(dict(plotted_lake.rows(query)))
+    assert "No finite value on the tokens axis in other-reward" in page.said()
+
+
+@pytest.mark.parametrize(("lines", "half"), [("std", 1), ("margin", 4.303 / 3**0.5)])
+def test_bands(page, lines, half):
+    page.type("Filter runs", "fast")
+    page.choose("Lines", lines)
+    band, mean = page.figure("train/reward")["data"]
+    assert (mean["name"], mean["y"][19]) == ("fast-* (n=3)", 62)
+    assert band["y"][19:21] == approx([62 + half, 62 - half], abs=0.01)
+
+
+def test_ticked_runs_alone_are_drawn_and_keep_the_zoom(page):
+    page.choose("Lines", "std")
+    page.drag("train/reward", 5, 10)
+    page.tick("fast-1", "slow-2")
+    assert [trace["name"] for trace in page.figure("train/reward")["data"]] == ["fast-1", "slow-2"]
+    assert page.span("train/reward") == page.span("train/rewards/right/mean") == approx([5, 10], abs=0.2)
+    page.tick("fast-3")
+    drawn = [trace.get("name") for trace in page.figure("train/reward")["data"]]
+    # The report holds no band for part of a group.
+    assert drawn in ([None, "fast-* (n=2)", "slow-2"], ["fast-1", "fast-3", "slow-2"])
+    page.type("Filter runs", "fast")
+    assert "though the filter hides them: slow-2" in page.said()
+
+
+def test_charts_share_a_cursor(page):
+    page.point_at("train/reward", 10)
+    assert "fast-3" + "33" + "at 10" in page.texts(".readout tr")
+    assert len(page.texts(".cursor")) == len(page.texts(".chart")) > 2
+
+
+def test_the_address_holds_the_view(page, browser):
+    page.type("Filter runs", "fa")
+    page.type("Filter runs", "fast")
+    page.tick("fast-2")
+    page.choose("Smoothing", 5)
+    with opened(browser, page.tab.url) as again:
+        assert again.legend() == ["fast-2"] and again.names() == FAST
+        assert again.line("train/reward", "fast-2") == page.line("train/reward", "fast-2")
+    for _ in range(3):
+        page.tab.evaluate("history.back()")
+        page.tab.wait_for_timeout(200)
+    page.until(lambda: len(page.legend()) == 7)
+
+
+def test_a_finding_leads_to_its_curve_and_its_marker_stays_with_its_run(page):
+    page.follow("Findings")
+    page.follow(f"non_finite at step {NAN:,}")
+    curve = page.line("train/loss", "long")
+    assert len(curve) < 5000 and (curve[SPIKE], curve[DIP]) == (50, -9)
+    assert page.flags("train/loss")["non_finite"] == page.figure("train/loss")["data"][-1]["x"][0] == NAN
+    page.follow("Workspace")
+    page.follow("by-epoch")
+    assert page.texts("h1") == ["by-epoch"] and page.flags("train/loss") == {}
+
+
+def test_not_checked_follows_the_filter(page, plotted_lake):
+    page.follow("Findings")
+    page.type("Filter runs", "fast")
+    query = "select count(*) from run_checks where name like 'fast%' and check_name = 'kl_blowup'"
+    assert f"kl_blowup in {plotted_lake.value(query)} runs" in page.said()
+    assert page.texts(".finding") == []
+
+
+def test_compare_has_the_figures_of_sql(page, plotted_lake):
+    page.follow("Compare")
+    groups = {row["Group"][:6]: row for row in page.rows("Groups")}
+    assert (groups["fast-*"]["Mean"], groups["slow-*"]["Difference"]) == ("60.5 ± 2.5", "-39 ± 2.3")
+    (effect,) = plotted_lake.column("select effect from param_effects('reward')")
+    assert page.rows("Effects")[0]["Effect"].startswith(f"{effect:+.0f} ± ")
+    assert [row["Setting"] for row in page.rows("What differs")] == ["learning_rate", "seed"]
+    assert sorted(page.figure("learning_rate")["data"][0]["y"]) == [20.5, 21.5, 22.5, 59.5, 60.5, 61.5]
+
+
+def test_names_and_keys_stay_text(page):
+    page.type("Filter runs", "steps_done=30")
+    page.type("Find a metric", "</script>")
+    assert page.texts(".chart h3") == [f"train/{ODD_KEY}"] and set(page.names()) == {MARKUP, MATH}
+    page.point_at(f"train/{ODD_KEY}", 5)
+    assert len(page.texts(".readout tr")) == 2
+    page.tab.locator(".run-list a", has_text="<img").click()
+    page.settle()
+    assert page.texts("h1") == [MARKUP] and "note=<i>mine</i>" in page.texts(".badge")
+    assert page.tab.locator("body img, main i, main b, svg a").count() == 0
+    assert page.tab.evaluate("window.ran") is None
+
+
+def test_a_chart_downloads_as_a_picture_that_says_how_it_was_made_and_as_csv(page):
+    page.go("filter=fast&lines=margin&smoothing=5")
+    page.tab.evaluate("() => { const own = Plotly.toImage; Plotly.toImage = (f, o) => own((window.made = f), o); }")
+    assert page.download("Picture of train/reward").read_bytes().startswith(b"\x89PNG")
+    subtitle = page.tab.evaluate("made.layout.title.subtitle.text")
+    assert subtitle == "Bands: mean and 95&#37; interval · smoothed over 5 points"
+    last = list(csv.DictReader(page.download("CSV of train/reward").read_text().splitlines()))[-1]
+    assert (last["line"], last["x"], last["drawn"], last["runs"]) == ("fast-* (n=3)", "20", "56", "3")
+
+
+@pytest.mark.parametrize("choices", ["filter=slow-1&smoothing=5", "filter=fast&lines=std&axis=tokens"])
+def test_the_sql_behind_a_chart_gives_its_points(page, plotted_lake, choices):
+    page.go(choices)
+    drawn = page.figure("train/reward")["data"][-1]
+    page.press("SQL of train/reward")
+    rows = plotted_lake.rows(page.texts("dialog pre")[0])
+    page.press("Close")
+    assert {x: y for _, x, y, *_ in rows} == approx(dict(zip(drawn["x"], drawn["y"], strict=True)))
+
+
+def test_it_works_by_keyboard(page):
+    keys = page.tab.keyboard
+    page.tab.get_by_label("Tick fast-1").focus()
+    for key in ("Space", "Tab", "Tab", "Space"):
+        keys.press(key)
+        page.settle()
+    assert page.legend() == ["fast-1", "fast-2"]
+    page.chart("train/reward").locator(".touchpad").focus()
+    before = page.span("train/reward")
+    for key in ("ArrowRight", "+"):
+        keys.press(key)
+        page.settle()
+    low, high = page.span("train/reward")
+    assert high - low == approx((before[1] - before[0]) / 2)
+    keys.press("Enter")
+    page.settle()
+    assert page.texts("h1") == ["fast-2"]
+
+
+def test_it_fits_a_phone_in_the_dark(browser, address):
+    with opened(browser, address, width=390, color_scheme="dark") as page:
+        assert page.figure("train/reward")["layout"]["font"]["color"] == "#9ba5b5"
+        for link in (*page.texts("nav a")[::-1], "fast-1"):
+            page.follow(link)
+            assert page.tab.evaluate("document.documentElement.scrollWidth") <= 390, link
+
+
+def test_long_names_keep_what_tells_them_apart(page):
+    stem = "a-long-common-start/of-every-name/"
+    names = [f"{stem}{middle}/and-a-long-common-end/seed{seed}" for middle in "xy" for seed in (1, 2)]
+    script = "async (names) => [...(await import('runlake/text')).shortNames(names, 30).values()]"
+    for some in (names[:2], names[::2], names):
+        short = page.tab.evaluate(script, some)
+        assert len(set(short)) == len(some) and (some == names or max(map(len, short)) <= 31)
+
+
+def test_a_reports_bands_are_without_the_dead_and_the_excluded(browser, paired_lake, tmp_path):
+    paired_lake.run("report", "a-*", "a-4", "--group-by", "learning_rate", "--metric", "kl")
+    with opened(browser, (tmp_path / "report.html").as_uri()) as page:
+        assert page.texts(".chart h3")[0] == "train/kl"
+        assert page.figure("train/reward")["data"][-1]["name"] == "learning_rate=0.1 (n=2)"
+        assert "contained in another run: a-4" in page.said() and "before the others: a-3" in page.said()
+        assert page.texts("nav a") == ["Workspace", "Compare", "Findings", "About"]
