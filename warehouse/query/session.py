@@ -209,7 +209,9 @@ class Session:
         self._connection.execute(f"create view {quote_name(table)} as {query}")
 
     def _explain(self, error: duckdb.Error, query: str, frame_names: Iterable[str]) -> str:
-        message = re.sub(r"LINE (\d+):", lambda line: f"LINE {max(int(line[1]) - 1, 1)}:", str(error))
+        # Syntax is checked on the user's own text. What runs has one more line in front.
+        added = 0 if isinstance(error, duckdb.ParserException) else 1
+        message = re.sub(r"LINE (\d+):", lambda line: f"LINE {max(int(line[1]) - added, 1)}:", str(error))
         if missing := re.search(
             r'(Table|Table Function) with name "?(?:\w+"?\."?)*(\w+)"? does not exist', message
         ):
