@@ -1,7 +1,9 @@
+import os
 import re
 import secrets
 import signal
 import socket
+import threading
 from contextlib import ExitStack, suppress
 
 import click
@@ -101,6 +103,9 @@ def command(
         if not no_browser and has_browser():
             stack.enter_context(opened_in_browser(address))
         serve(app, listener)
+    # All is tidied up, but Python would wait for any request that is still at work, however long it takes.
+    if sum(not thread.daemon for thread in threading.enumerate()) > 1:
+        os._exit(0)
 
 
 def _end_on_signals() -> None:

@@ -77,6 +77,19 @@ def test_nothing_is_left_when_it_ends_in_the_middle_of_a_query(src, tmp_path, en
 
 
 @pytest.mark.slow
+def test_a_request_that_never_ends_does_not_hold_up_the_end(src, lake):
+    lake.ingest(src)
+    (lake.path / "views").mkdir()
+    os.mkfifo(lake.path / "views" / "stuck.sql")
+    with ui_server() as server, ThreadPoolExecutor() as pool:
+        pool.submit(server.client.get, "api/loads")
+        with (lake.path / "views" / "stuck.sql").open("w"):  # opens once the server reads it
+            server.process.send_signal(signal.SIGINT)
+            assert server.process.wait(30) == 0
+        assert "Traceback" not in server.stderr
+
+
+@pytest.mark.slow
 def test_ctrl_c_during_the_first_load_leaves_a_warehouse_that_loads(src, lake):
     for seed in range(20):
         write_state(src / f"run-{seed}", entries(200, seed))
