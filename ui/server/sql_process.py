@@ -31,10 +31,11 @@ from .children import line_to_server
 from .plain import as_json, plain
 from .sql_limits import ELSEWHERE, Limits
 
-_MOST_THREADS = 4
+# Each more needs memory: with four, the findings of 10,000 runs no longer fit.
+_THREADS = 2
 _SPILL = "4GB"
 # The rest is for what DuckDB does not count.
-_COUNTED_SHARE = 0.5
+_COUNTED_SHARE = 0.65
 _TOO_LONG = "runlake: too many rows"
 
 
@@ -127,9 +128,9 @@ def main() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     settings = {
-        "threads": str(min(_MOST_THREADS, os.cpu_count() or 1)),
+        "threads": str(_THREADS),
         "async_threads": "2",
-        "memory_limit": f"{limits.memory_mb * _COUNTED_SHARE}MB",
+        "memory_limit": f"{limits.memory_mb * _COUNTED_SHARE:.0f}MB",
         "max_temp_directory_size": _SPILL,
     }
     reader = SnapshotReader(root, partial(ConfinedSession, scratch=scratch, settings=settings))

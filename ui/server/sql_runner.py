@@ -25,7 +25,8 @@ class _Process:
         self._scratch = Path(tempfile.mkdtemp(prefix="runlake-sql-")).resolve()
         self.download = self._scratch / "download"
         environment = {name: value for name, value in os.environ.items() if name.startswith(_PASSED_ON)}
-        environment["OPENBLAS_NUM_THREADS"] = "1"
+        # DuckDB's allocator would keep what it has freed mapped, and that counts against the limit.
+        environment |= {"DUCKDB_JE_MALLOC_CONF": "retain:false,narenas:1", "OPENBLAS_NUM_THREADS": "1"}
         arguments = str(root), str(self._scratch), json.dumps(limits)
         self._child = start_child("sql_process", *arguments, environment=environment)
 
