@@ -102,6 +102,8 @@ SWEEPS = {
     "two tasks": in_folders(
         quiet(grid(lr=[1, 2, 3, 4]), lambda one: 100 * (one["lr"] > 2)), lambda one: f"task{one['lr'] > 2}"
     ),
+    "stranger": quiet(grid(lr=[1, 2], bias=[False, True], held=[7]), lambda one: one["lr"] + 2 * one["bias"])
+    + results(50, other=1),
     "huge": results(1e200, 1, 2, lr=1) + results(None, 3, 4, lr=2),
 }
 
@@ -239,6 +241,12 @@ def test_a_gap_between_experiments_is_not_credited_to_a_setting(found):
     assert (row["verdict"], row["confounded_with"]) == ("confounded", "experiment")
 
 
+def test_a_run_that_records_other_settings_spoils_nothing(found):
+    rows = found["stranger"]
+    assert verdicts(rows) == {"lr": "better", "bias": "better", "held": "confounded", "other": "confounded"}
+    assert (change(rows["lr"]), change(rows["bias"])) == (("1", "2", 1), ("False", "True", 2))
+
+
 def test_absurd_and_missing_figures_are_left_out(found):
     assert (found["huge"]["lr"]["runs"], change(found["huge"]["lr"])) == (4, ("1", "2", 2))
 
@@ -250,6 +258,13 @@ def test_experiments_that_vary_other_settings_are_apart_unless_pooled():
         query = "select param, sweep, runs from param_effects('score', pooled := {})"
         assert connection.sql(query.format(False)).fetchall() == [("lr", 1, 6), ("batch", 2, 4)]
         assert connection.sql(query.format(True)).fetchall() == [("lr", 1, 10), ("batch", 1, 10)]
+
+
+def test_independent_settings_are_seldom_called_confounded():
+    chance = random.Random(4)
+    sweeps = {str(number): played(drawn(chance, 20), planted, chance=chance) for number in range(60)}
+    rows = [row for found in effects_of(sweeps).values() for row in found.values()]
+    assert sum(row["confounded_with"] is not None for row in rows) <= 0.03 * len(rows)
 
 
 def test_a_heap_of_unrelated_runs_is_not_fitted():
@@ -272,7 +287,7 @@ def test_a_heap_of_unrelated_runs_is_not_fitted():
 )
 def test_critical_values(chance, df, expected):
     with database({}) as connection:
-        query = f"with one as (select {chance} as chance, {df} as df) select critical from _critical_values('one')"
+        query = f"with t(chance, df) as (select {chance}, {df}) select critical from _critical_values('t')"
         assert connection.sql(query).fetchall() == [(pytest.approx(expected, rel=1e-3),)]
 
 
