@@ -90,6 +90,16 @@ def test_a_request_that_never_ends_does_not_hold_up_the_end(src, lake):
 
 
 @pytest.mark.slow
+def test_listening_beyond_loopback_is_warned_of():
+    with ui_server("--host", "0.0.0.0") as server:
+        assert "Other machines can reach" in server.stderr
+        assert urlsplit(server).hostname == socket.gethostname().lower()
+        for host, status in ((socket.gethostname(), 200), ("other.example", 403)):
+            answer = server.client.get(f"http://127.0.0.1:{server.port}/api/state", headers={"Host": host})
+            assert answer.status_code == status
+
+
+@pytest.mark.slow
 def test_ctrl_c_during_the_first_load_leaves_a_warehouse_that_loads(src, lake):
     for seed in range(20):
         write_state(src / f"run-{seed}", entries(200, seed))

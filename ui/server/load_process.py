@@ -10,6 +10,7 @@ import os
 import signal
 import sys
 import time
+import traceback
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection, wait
@@ -24,6 +25,7 @@ from ...warehouse.storage.snapshot import find_snapshot
 from ...warehouse.wording import counted
 from .children import line_to_server
 
+_STDIN = 0
 _PAUSE_SECONDS = 3
 # The usual hour would keep hundreds of snapshots. This outlasts any query from the page.
 _SNAPSHOT_GRACE_SECONDS = 120
@@ -74,10 +76,12 @@ def _request(paths: list[str], warehouse: str, config: str | None) -> tuple[Requ
     return replace(usable[0], roots=list(roots.values()), config=settings, export=None), problems
 
 
-def _load(order: dict[str, Any], line: Connection) -> None:
+def _load(order: dict[str, Any], line: Connection, other_end: Connection) -> None:
+    other_end.close()  # or a load whose parent was killed could block on it, holding the lock
     reporter, problems = _Reporter(line), []
     logging.getLogger("runlake").addHandler(reporter)
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt, BrokenPipeError):
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
             request, problems = _request(**order)
             if request:
@@ -87,6 +91,7 @@ def _load(order: dict[str, Any], line: Connection) -> None:
             problems.append(str(error))
         except Exception as error:
             problems.append(f"The load failed: {error!r}. `runlake ingest` on the same paths shows more.")
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
         line.send({"loading": None, "error": "\n".join(dict.fromkeys(problems)) or None})
 
 
@@ -107,18 +112,16 @@ class _Loads:
 
     def repeat(self) -> None:
         """Until the server closes standard input."""
-        before = 0.0
-        while True:
+        before = pause = 0.0
+        while not wait([_STDIN], pause):
             seconds = self._once()
             # One slow load, such as the first, says little of the next.
-            if wait([sys.stdin], max(_PAUSE_SECONDS, 2 * min(seconds, before))):
-                return
-            before = seconds
+            pause, before = max(_PAUSE_SECONDS, 2 * min(seconds, before)), seconds
 
     def _once(self) -> float:
         """The seconds that the load worked."""
         ours, theirs = self._context.Pipe(duplex=False)
-        load = self._context.Process(target=_load, args=(self._order, theirs))
+        load = self._context.Process(target=_load, args=(self._order, theirs, ours))
         with ours:
             with theirs:
                 load.start()
@@ -134,7 +137,7 @@ class _Loads:
 
     def _relay(self, load: Connection) -> float:
         began, was_waiting, warnings = time.monotonic(), False, []
-        while sys.stdin not in wait([sys.stdin, load]):
+        while _STDIN not in wait([_STDIN, load]):
             try:
                 news = load.recv()
             except EOFError:
@@ -161,15 +164,14 @@ class _Loads:
 
 
 def main() -> None:
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's & would have it ignored
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # a load takes it only where it can stop in order
     tune_process()
     try:
         with suppress(EOFError, BrokenPipeError):
             _Loads(json.loads(sys.argv[1]), line_to_server()).repeat()
-    finally:
-        if sys.exception():
-            sys.excepthook(*sys.exc_info())  # pyright: ignore[reportArgumentType]
-        os.killpg(os.getpid(), signal.SIGKILL)  # with any worker that a load left
+    except Exception:
+        traceback.print_exc()
+    os.killpg(os.getpid(), signal.SIGKILL)  # with any worker that a load left
 
 
 if __name__ == "__main__":

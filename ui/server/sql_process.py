@@ -63,12 +63,13 @@ def _cut(value: Any, longest: int) -> Any:
 
 def _write(result: duckdb.DuckDBPyRelation, limits: Limits, kind: str, file: Path) -> dict[str, Any]:
     within = f"if(row_number() over () > {limits.download_rows}, error('{_TOO_LONG}'), true)"
-    result = result.query("_download", f"from _download qualify {within}")
+    rows = result.query("_download", f"from _download qualify {within}")
+    assert rows is not None
     try:
         if kind == "csv":
-            with_text_cells(result).to_csv(str(file), header=True, use_tmp_file=False)
+            with_text_cells(rows).to_csv(str(file), header=True, use_tmp_file=False)
         else:
-            result.to_parquet(str(file), compression="zstd", use_tmp_file=False, row_group_size=30_000)
+            rows.to_parquet(str(file), compression="zstd", use_tmp_file=False, row_group_size=30_000)
     except duckdb.Error as error:
         if _TOO_LONG in str(error):
             most = f"{limits.download_rows:,} rows"
