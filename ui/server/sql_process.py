@@ -31,10 +31,11 @@ from .children import line_to_server
 from .plain import as_json, plain
 from .sql_limits import ELSEWHERE, Limits
 
-_MOST_THREADS = 4
+# Each more needs memory: with four, the findings of 10,000 runs no longer fit.
+_THREADS = 2
 _SPILL = "4GB"
 # The rest is for what DuckDB does not count.
-_COUNTED_SHARE = 0.5
+_COUNTED_SHARE = 0.65
 _TOO_LONG = "runlake: too many rows"
 
 
@@ -62,12 +63,13 @@ def _cut(value: Any, longest: int) -> Any:
 
 def _write(result: duckdb.DuckDBPyRelation, limits: Limits, kind: str, file: Path) -> dict[str, Any]:
     within = f"if(row_number() over () > {limits.download_rows}, error('{_TOO_LONG}'), true)"
-    result = result.query("_download", f"from _download qualify {within}")
+    rows = result.query("_download", f"from _download qualify {within}")
+    assert rows is not None
     try:
         if kind == "csv":
-            with_text_cells(result).to_csv(str(file), header=True, use_tmp_file=False)
+            with_text_cells(rows).to_csv(str(file), header=True, use_tmp_file=False)
         else:
-            result.to_parquet(str(file), compression="zstd", use_tmp_file=False, row_group_size=30_000)
+            rows.to_parquet(str(file), compression="zstd", use_tmp_file=False, row_group_size=30_000)
     except duckdb.Error as error:
         if _TOO_LONG in str(error):
             most = f"{limits.download_rows:,} rows"
@@ -127,9 +129,9 @@ def main() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     settings = {
-        "threads": str(min(_MOST_THREADS, os.cpu_count() or 1)),
+        "threads": str(_THREADS),
         "async_threads": "2",
-        "memory_limit": f"{limits.memory_mb * _COUNTED_SHARE}MB",
+        "memory_limit": f"{limits.memory_mb * _COUNTED_SHARE:.0f}MB",
         "max_temp_directory_size": _SPILL,
     }
     reader = SnapshotReader(root, partial(ConfinedSession, scratch=scratch, settings=settings))
