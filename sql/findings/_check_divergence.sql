@@ -7,7 +7,7 @@ with curves as (
 
 suspects as (
     select * from curves
-    where points >= min_points and min_value < max_value and (
+    where finite_points >= min_points and min_value < max_value and (
         was_redefined or (metric = 'loss' and last_value = 0)
         or least(direction * tail_mean, direction * last_value)
         <= divergence_gain_lost * direction * head_mean
@@ -30,7 +30,7 @@ judged as (
     select
         *,
         case
-            when points < min_points then 'too_short'
+            when finite_points < min_points then 'too_short'
             when is_zeroed then 'critical'
             when
                 best - final > greatest(
@@ -48,15 +48,20 @@ select
     split,
     dataset,
     metric,
-    if(is_zeroed, zero_step, turning_step) as step,
+    case
+        when not is_zeroed then turning_step
+        when min_value = 0 and abs(step_at_min::double - zero_step) <= 50 * spacing then step_at_min
+        else zero_step
+    end as step,
     direction * if(is_zeroed, 0, final) as observed,
     direction * if(is_zeroed, last_nonzero, best) as baseline,
     if(
         is_zeroed,
         format('loss drops from {} to exactly 0 near step {} and stays there.', _figure(baseline), step),
         format(
-            '{} went from {} to {} at its best, turned near step {} and ends at {}.',
-            metric, _figure(direction * opening), _figure(baseline), step, _figure(observed)
+            '{} {} {} at its best, turned near step {} and ends near {}.',
+            metric, if(best = opening, 'began with', format('went from {} to', _figure(direction * opening))),
+            _figure(baseline), step, _figure(observed)
         )
     ) as evidence,
     if(

@@ -13,9 +13,10 @@ suspects as (
 stretches as (
     select
         run_id,
-        from_step,
+        step_at_positive_min,
         positive_mean,
         arg_min(positive_mean, from_step) over run as opening,
+        min(to_step) over run as opening_step,
         cume_dist() over (partition by run_id order by from_step) > 0.9 as is_tail
     from _stretches('suspects', 'entropy')
     where positive_mean is not null
@@ -26,8 +27,9 @@ levels as (
     select
         run_id,
         max(opening) as opening,
+        max(opening_step) as opening_step,
         avg(if(is_tail, positive_mean, null)) as final,
-        min(if(positive_mean < entropy_collapse_share * opening, from_step, null)) as step
+        min(if(positive_mean < entropy_collapse_share * opening, step_at_positive_min, null)) as step
     from stretches cross join _thresholds
     group by run_id
 )
@@ -47,8 +49,10 @@ select
     final as observed,
     opening as baseline,
     format(
-        'entropy fell from {} to {}, which is {} of it. It first went below {} near step {}.',
-        _figure(opening), _figure(final), _percent(final / opening), _percent(entropy_collapse_share), step
+        'entropy fell from {} to {}, which is {} of it. These are its means up to step {} and at the end. '
+        || 'It was below {} by step {}.',
+        _figure(opening), _figure(final), _percent(final / opening), opening_step,
+        _percent(entropy_collapse_share), step
     ) as evidence,
     'The policy has almost stopped exploring. If the reward has stalled, raise epsilon_high or the temperature, '
     || 'or lower the learning rate.' as advice

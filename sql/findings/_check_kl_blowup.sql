@@ -8,7 +8,8 @@ with curves as (
 ),
 
 suspects as (
-    select * from curves where points >= min_points and max_value >= least(kl_blowup_level, kl_blowup_critical_level)
+    select *, kl_blowup_level as onset_level from curves
+    where points >= min_points and max_value >= least(kl_blowup_level, kl_blowup_critical_level)
 ),
 
 levels as (
@@ -18,7 +19,8 @@ levels as (
         -- The lowest of the last three points shows a rise that is too recent to move a median.
         greatest(arg_max(median_value, from_step), min(closing_min)) as final,
         greatest(max(median_value), min(closing_min)) as highest,
-        min(if(median_value >= kl_blowup_level, from_step, null)) as high_step
+        min(if(median_value >= kl_blowup_level, step_at_level, null)) as high_step,
+        arg_max(step_at_level, from_step) as recent_step
     from _stretches('suspects', 'kl') cross join _thresholds
     group by run_id
 ),
@@ -47,14 +49,14 @@ select
     split,
     dataset,
     metric,
-    if(verdict = 'info', step_at_max, coalesce(high_step, step_at_max)) as step,
+    if(verdict = 'info', step_at_max, coalesce(high_step, recent_step, step_at_max)) as step,
     if(verdict = 'info', max_value, highest) as observed,
     start as baseline,
     format(
-        'kl began at {}, {} {} near step {}, {}and ends at {}.',
+        'kl began at {}, {} {} at step {}, {}and ends near {}.',
         _figure(start), if(verdict = 'info', 'briefly reached', 'passed'),
         _figure(if(verdict = 'info', max_value, kl_blowup_level)), step,
-        if(verdict != 'info' and highest > final, format('rose to {} ', _figure(highest)), ''), _figure(final)
+        if(verdict != 'info' and highest > 1.1 * final, format('rose to about {} ', _figure(highest)), ''), _figure(final)
     ) as evidence,
     if(
         verdict = 'info',

@@ -24,14 +24,14 @@ curves as (
 ),
 
 suspects as (
-    select * from curves where _severity_rank(verdict) > 0
+    select *, length_growth_factor * head_mean as onset_level from curves where _severity_rank(verdict) > 0
 ),
 
 onsets as (
-    select stretches.run_id, min(stretches.from_step) as step
+    select stretches.run_id, min(stretches.step_at_level) as step
     from _stretches('suspects', 'completions/mean_length') as stretches
     inner join suspects on stretches.run_id = suspects.run_id
-    where stretches.mean_value >= suspects.length_growth_factor * suspects.head_mean
+    where stretches.mean_value >= suspects.onset_level
     group by stretches.run_id
 )
 

@@ -1,83 +1,67 @@
--- The reward or loss improved by no more than its noise: neither from its first tenth to its last, nor in its trend,
--- nor in a drop right at the start, and no evaluation improved either.
--- Grain: one row per run that logs its objective.
-with curves as (
+-- The reward or loss improved by no more than its noise, or by next to nothing, and no evaluation improved either.
+-- Grain: one row per run that logs its objective, or whose loss is stuck.
+with judged as (
     select
-        *,
-        direction * (tail_mean - head_mean) as gain,
-        coalesce(mean_grad_norm = 0, false) as has_no_gradient,
-        not was_redefined and window_points >= 3 and (
-            gain > no_learning_standard_errors * change_error
-            or (
-                metric = 'loss' and first_value - tail_mean > 3 * least(std_value, 2 * tail_std)
-                and first_value > 1.1 * tail_mean
-            )
-        ) as has_gained
-    from _objectives cross join _thresholds
-),
-
-trends as (
-    select
-        metrics.run_id,
-        count(*) as trend_points,
-        corr(curves.direction * least(greatest(metrics.value, -1e100), 1e100), metrics.step) as correlation
-    from metrics
-    inner join curves on metrics.run_id = curves.run_id and metrics.metric = curves.metric
-    where
-        metrics.metric in ('loss', 'reward') and metrics.split = 'train' and metrics.value is not null
-        and not curves.has_gained and curves.min_value < curves.max_value and metrics.step >= curves.first_step
-    group by metrics.run_id
-),
-
-judged as (
-    select
-        curves.*,
+        checked.run_id,
+        checked.mean_grad_norm,
+        checked.learns_without_reward,
+        curves.* exclude (run_id),
+        stuck.* exclude (run_id),
+        coalesce(checked.mean_grad_norm = 0, false) as has_no_gradient,
+        coalesce(checked.status != 'finished' and checked.steps_done < 0.2 * checked.steps_planned, false) as is_early,
         case
-            when points < min_points then 'too_short'
-            when has_no_gradient then 'critical'
-            when learns_without_reward then 'info'
-            when has_gained then 'ok'
-            when
-                isfinite(correlation) and correlation * sqrt(greatest(trend_points - 2, 0))
-                > no_learning_standard_errors * sqrt(greatest(1 - correlation * correlation, 0)) then 'ok'
-            when
-                curves.run_id in (
-                    select run_id from _checked_series
-                    where split = 'eval' and metric = 'loss' and better = 'min' and tail_mean < 0.99 * head_mean
-                ) then 'ok'
-            when coalesce(trend_points, points) < 2 * min_points then 'too_short'
-            -- A real gain may not show yet: early in a run, with few points, or under much noise.
-            when gain > greatest(change_error, 0.1 * abs(head_mean)) then 'info'
-            when points < 5 * min_points or (status != 'finished' and steps_done < 0.2 * steps_planned) then 'info'
+            when has_no_gradient and finite_points >= min_points then 'critical'
+            when is_guessing or (stuck.run_id is not null and not coalesce(has_improved, false))
+                then if(is_early, 'info', 'warning')
+            when finite_points < min_points then 'too_short'
+            when checked.has_teacher and min_value = max_value then 'not_applicable'
+            when checked.learns_without_reward then 'info'
+            when has_improved then 'ok'
+            when judged_points < 2 * min_points then 'too_short'
+            -- A sizeable gain that noise could explain needs more points to be told from none.
+            when gain > greatest(change_error, 0.1 * abs(head_mean)) then 'too_short'
+            when is_early or (judged_points < 5 * min_points and evaluations < 3) then 'info'
             else 'warning'
         end as verdict
-    from curves
-    left join trends on curves.run_id = trends.run_id
+    from _checked_runs as checked
+    left join _progress as curves on checked.run_id = curves.run_id
+    left join _stuck_losses as stuck on checked.run_id = stuck.run_id and not checked.is_rl
+    where curves.run_id is not null or stuck.run_id is not null
 )
 
 select
     run_id,
     verdict,
-    split,
-    dataset,
-    metric,
-    last_step as step,
-    tail_mean as observed,
-    head_mean as baseline,
+    coalesce(stuck_split, split) as split,
+    coalesce(stuck_dataset, dataset) as dataset,
+    coalesce(metric, 'loss') as metric,
+    coalesce(stuck_step, last_step) as step,
+    coalesce(stuck_tail, tail_mean) as observed,
+    coalesce(stuck_head, head_mean) as baseline,
     case
-        when has_no_gradient then format('grad_norm is 0 throughout, and {} averages {}.', metric, _figure(mean_value))
-        when min_value = max_value then format('{} is {} at all {} points.', metric, _figure(min_value), points)
+        when has_no_gradient and metric is not null
+            then format('grad_norm is 0 throughout, and {} averages {}.', metric, _figure(mean_value))
+        when stuck_evidence is not null then stuck_evidence
+        when min_value = max_value then format('{} is {} at all {} points.', metric, _figure(min_value), judged_points)
         when was_redefined then format('reward shows no upward trend since it was redefined at step {}.', first_step)
         else format(
-            '{} went from {} in the first tenth to {} in the last, a change of {} with a standard error of {}.',
-            metric, _figure(head_mean), _figure(tail_mean), _figure(tail_mean - head_mean), _figure(change_error)
+            '{} went from {} in the first tenth to {} in the last, a change of {} with a standard error of {}: {}.',
+            metric, _figure(head_mean), _figure(tail_mean), _figure(tail_mean - head_mean), _figure(change_error),
+            case
+                when -gain > no_learning_standard_errors * change_error then 'it got worse'
+                when gain > no_learning_standard_errors * change_error
+                    then format('that is only {}% of its level', _figure(100 * gain / abs(head_mean)))
+                else 'noise can explain that'
+            end
         )
     end || if(learns_without_reward, format(' Yet grad_norm averages {}.', _figure(mean_grad_norm)), '') as evidence,
     case
         when learns_without_reward
             then 'Something else drives training, such as distillation. If not, check the reward function.'
-        when has_no_gradient and metric = 'loss' then 'Check that some labels are unmasked and some weights trainable.'
-        when metric = 'loss' then 'Try a higher learning rate, and check the labels and which weights are trainable.'
-        else 'Check that the reward tells better completions from worse, then try a higher learning rate.'
+        when metric = 'reward'
+            then 'Check that the reward tells better completions from worse, then try a higher learning rate.'
+        when has_no_gradient then 'Check that some labels are unmasked and some weights trainable.'
+        when is_guessing then 'Check the labels. Too high a learning rate can also leave a model that only guesses.'
+        else 'Try a higher learning rate, and check the labels and which weights are trainable.'
     end as advice
 from judged

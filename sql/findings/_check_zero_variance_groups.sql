@@ -9,9 +9,18 @@ with shares as (
     qualify row_number() over (partition by run_id order by metric) = 1
 ),
 
+-- With these settings TRL tests whole batches. A high share still holds for the prompts, but a low one says nothing.
+by_batch as (
+    select run_id from params
+    where
+        param in ('scale_rewards', 'multi_objective_aggregation') and value_text in ('batch', 'normalize_then_sum')
+),
+
 curves as (
     select
         shares.*,
+        zero_variance_groups_info_share,
+        zero_variance_groups_share,
         if(metric = 'reward_std', 1, recent_mean) as recent_share,
         if(metric = 'reward_std', if(max_value = 0, 1, null), mean_value) as whole_share,
         case
@@ -20,6 +29,7 @@ curves as (
             when least(coalesce(whole_share, 0), recent_share) >= zero_variance_groups_critical_share then 'critical'
             when recent_share >= zero_variance_groups_share then 'warning'
             when recent_share >= zero_variance_groups_info_share then 'info'
+            when shares.run_id in (select run_id from by_batch) then 'not_logged'
             else 'ok'
         end as verdict
     from shares
@@ -28,15 +38,16 @@ curves as (
 ),
 
 suspects as (
-    select * from curves where _severity_rank(verdict) > 0
+    select *, if(verdict = 'info', zero_variance_groups_info_share, zero_variance_groups_share) as onset_level
+    from curves
+    where _severity_rank(verdict) > 0
 ),
 
 onsets as (
-    select stretches.run_id, min(stretches.from_step) as step
+    select stretches.run_id, min(stretches.step_at_level) as step
     from _stretches('suspects', 'frac_reward_zero_std') as stretches
     inner join suspects on stretches.run_id = suspects.run_id
-    cross join _thresholds
-    where stretches.mean_value >= if(verdict = 'info', zero_variance_groups_info_share, zero_variance_groups_share)
+    where stretches.mean_value >= suspects.onset_level
     group by stretches.run_id
 )
 
@@ -52,7 +63,11 @@ select
     concat_ws(
         ', and ',
         _percent(whole_share) || ' over the whole run',
-        if(recent_share is distinct from whole_share, _percent(recent_share) || ' in the last tenth', null)
+        case
+            when recent_share is distinct from whole_share then _percent(recent_share) || ' in the last tenth'
+            when metric != 'reward_std' and abs(tail_mean - whole_share) >= 0.2
+                then _percent(tail_mean) || ' in the last tenth'
+        end
     ) as shares,
     'Prompts whose completions all got the same reward: ' || shares || '.' as evidence,
     'Check the reward function, drop prompts that are always or never solved, '

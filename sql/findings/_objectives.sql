@@ -10,12 +10,7 @@ select
     coalesce(changes.step, curves.first_step) as first_step,
     changes.step is not null as was_redefined,
     -- Multiplied by this, higher is better.
-    if(curves.metric = 'reward', 1, -1) as direction,
-    checked.status,
-    checked.steps_done,
-    checked.steps_planned,
-    checked.mean_grad_norm,
-    checked.learns_without_reward
+    if(curves.metric = 'reward', 1, -1) as direction
 from _training_series as curves
 inner join _checked_runs as checked on curves.run_id = checked.run_id
 left join changes on curves.run_id = changes.run_id

@@ -1,6 +1,34 @@
--- Reward functions that began or ceased to be logged in mid-run.
+-- Reward functions that began or ceased to give rewards in mid-run.
 -- Grain: one row per run, function and change.
-with rewards as (
+with curves as (
+    select * from _checked_series
+    where split = 'train' and (metric = 'reward' or metric like 'rewards/%/mean') and window_points > 0
+),
+
+-- TRL logs NaN or null for a function that scored nothing.
+scored as (
+    select metrics.run_id, metrics.metric, min(step) as first_step, max(step) as last_step, count(*) as points
+    from metrics
+    inner join curves on metrics.run_id = curves.run_id and metrics.metric = curves.metric
+    where
+        metrics.metric like 'reward%' and metrics.split = 'train' and value is not null
+        and (non_finite_points > 0 or curves.points > 10 * window_points + 9)
+    group by all
+),
+
+extents as (
+    select
+        curves.run_id,
+        curves.metric,
+        coalesce(scored.first_step, curves.first_step) as first_step,
+        coalesce(scored.last_step, curves.last_step) as last_step,
+        coalesce(scored.points, curves.points) as points,
+        coalesce((scored.last_step::double - scored.first_step) / nullif(scored.points - 1, 0), spacing) as spacing
+    from curves
+    left join scored on curves.run_id = scored.run_id and curves.metric = scored.metric
+),
+
+rewards as (
     select
         run_id,
         metric,
@@ -10,8 +38,7 @@ with rewards as (
         min(first_step) over run as run_first_step,
         max(last_step) over run as run_last_step,
         arg_max(spacing, points) over run as run_spacing
-    from _checked_series
-    where split = 'train' and (metric = 'reward' or metric like 'rewards/%/mean')
+    from extents
     window run as (partition by run_id)
 ),
 

@@ -1,6 +1,7 @@
 -- Training curves cut into stretches of 3 to 50 points, about 20 for a short curve. Nothing has to be sorted, and a
 -- long curve's stretches stay the same as it grows. `curves` names a table with the rows of _training_series to read,
 -- all of the metric `metric_name`, which is a literal so that the row groups of other metrics are skipped.
+-- step_at_level is a stretch's first step with a value of at least that table's onset_level, where it has one.
 -- Grain: one row per run and stretch.
 create macro _stretches(curves, metric_name) as table
     with cuts as (
@@ -9,8 +10,9 @@ create macro _stretches(curves, metric_name) as table
             first_step,
             last_step,
             spacing,
+            onset_level,
             least(greatest(points // 20, 3), 50) * spacing as width
-        from query_table(curves)
+        from (select * from query_table(curves) union all by name select null::double as onset_level where false)
         where metric = metric_name
     ),
 
@@ -18,6 +20,7 @@ create macro _stretches(curves, metric_name) as table
         select
             metrics.run_id,
             metrics.step,
+            cuts.onset_level,
             -- Squares of larger values overflow.
             least(greatest(metrics.value, -1e100), 1e100) as value,
             metrics.step > cuts.last_step - 2.5 * cuts.spacing as is_closing,
@@ -43,6 +46,8 @@ create macro _stretches(curves, metric_name) as table
         stddev_samp(value) as std_value,
         max(value) as max_value,
         arg_max(step, value) as step_at_max,
+        arg_min(step, if(value > 0, value, null)) as step_at_positive_min,
+        min(if(value >= onset_level, step, null)) as step_at_level,
         avg(if(value > 0, value, null)) as positive_mean,
         median(if(value > 0, value, null)) as positive_median,
         -- Of the curve's last three points. NULL where logging has thinned out so that fewer are in reach.

@@ -17,8 +17,11 @@
 -- zero_variance_groups_share: Share of groups with equal rewards that is a warning.
 -- zero_variance_groups_critical_share: Share of such groups, over the whole run, that is critical.
 -- no_learning_standard_errors: Standard errors by which the reward or the loss must have improved.
+-- no_learning_loss_share: Share of its level by which a loss must have fallen too.
 -- overfitting_worsening: How much worse than its best an evaluation must end, as a share of that best.
 -- length_growth_factor: Times their opening length that completions must reach.
+-- reward_hacking_fall: Share of its best level that a reward function or held-out score must have lost.
+-- reward_hacking_critical_fall: Share lost that is critical.
 select
     coalesce(max(if(setting = 'min_points', value, null)), 10) as min_points,
     coalesce(max(if(setting = 'non_finite_share', value, null)), 0.05) as non_finite_share,
@@ -37,6 +40,9 @@ select
     coalesce(max(if(setting = 'zero_variance_groups_critical_share', value, null)), 0.95)
         as zero_variance_groups_critical_share,
     coalesce(max(if(setting = 'no_learning_standard_errors', value, null)), 2) as no_learning_standard_errors,
+    coalesce(max(if(setting = 'no_learning_loss_share', value, null)), 0.01) as no_learning_loss_share,
     coalesce(max(if(setting = 'overfitting_worsening', value, null)), 0.1) as overfitting_worsening,
-    coalesce(max(if(setting = 'length_growth_factor', value, null)), 1.5) as length_growth_factor
+    coalesce(max(if(setting = 'length_growth_factor', value, null)), 1.5) as length_growth_factor,
+    coalesce(max(if(setting = 'reward_hacking_fall', value, null)), 0.25) as reward_hacking_fall,
+    coalesce(max(if(setting = 'reward_hacking_critical_fall', value, null)), 0.75) as reward_hacking_critical_fall
 from _check_settings

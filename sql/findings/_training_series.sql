@@ -2,6 +2,8 @@
 -- Grain: one row per run and metric.
 select
     *,
+    -- Nulls are not counted in `series`, but a tenth of the finite values is.
+    least(points - non_finite_points, 10 * window_points + 9) as finite_points,
     -- The whole curve's mean is the steadier figure, unless the last tenth clearly departs from it.
     if(
         window_points >= 3 and abs(tail_mean - mean_value) > 2.5 * std_value / sqrt(window_points),

@@ -19,6 +19,7 @@ with checks (check_name, needs_rl) as (
     ('grad_spike', false),
     ('no_learning', false),
     ('overfitting', false),
+    ('reward_hacking', true),
     ('entropy_collapse', true),
     ('kl_blowup', true),
     ('truncation', true),
@@ -38,6 +39,8 @@ all_verdicts as (
     select 'no_learning' as check_name, * from _check_no_learning
     union all by name
     select 'overfitting' as check_name, * from _check_overfitting
+    union all by name
+    select 'reward_hacking' as check_name, * from _check_reward_hacking
     union all by name
     select 'entropy_collapse' as check_name, * from _check_entropy_collapse
     union all by name
@@ -63,9 +66,15 @@ worst_verdicts as (
 verdicts as (
     select
         *,
-        -- A run that diverged ends no better than it began, which needs no second finding.
-        bool_or(check_name = 'divergence' and _severity_rank(verdict) > 0) over (partition by run_id)
+        -- A run that diverged or turned NaN ends no better than it began, which needs no second finding.
+        bool_or(
+            (check_name = 'divergence' and _severity_rank(verdict) > 0)
+            or (check_name = 'non_finite' and verdict = 'critical')
+        ) over (partition by run_id)
         and check_name = 'no_learning' and _severity_rank(verdict) > 0 as is_explained,
+        -- More room, more samples or more exploration would only serve a hack.
+        bool_or(check_name = 'reward_hacking' and _severity_rank(verdict) > 1) over (partition by run_id)
+        and check_name in ('truncation', 'zero_variance_groups', 'entropy_collapse', 'no_learning') as follows_hack,
         _severity_rank(verdict) > 0 and not is_explained as found
     from worst_verdicts
 )
@@ -84,7 +93,10 @@ select
     if(verdicts.found, verdicts.verdict, null) as severity,
     if(verdicts.found, verdicts.step, null) as step,
     if(verdicts.found, verdicts.evidence, null) as evidence,
-    if(verdicts.found, verdicts.advice, null) as advice,
+    case
+        when verdicts.found and verdicts.follows_hack then 'Fix the reward first: this may follow from reward_hacking.'
+        when verdicts.found then verdicts.advice
+    end as advice,
     if(verdicts.found, verdicts.split, null) as split,
     if(verdicts.found, verdicts.dataset, null) as dataset,
     if(verdicts.found, verdicts.metric, null) as metric,
