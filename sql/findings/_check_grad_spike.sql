@@ -27,16 +27,24 @@ compared as (
         earlier as (partition by run_id order by from_step rows between unbounded preceding and 1 preceding)
 ),
 
+marked as (
+    select
+        *,
+        -- Where most batches give next to no gradient, the others are many times the median and still no spikes.
+        coalesce(peak > grad_spike_factor * usual and peak > 0.3 * grad_spike_factor * usual_peak, false) as is_spike
+    from compared cross join _thresholds
+    where earlier_points >= 5
+),
+
 spikes as (
     select
         run_id,
-        count(*) as spikes,
-        max(peak) as peak,
-        arg_max(step, peak) as step,
-        arg_max(usual, peak) as usual
-    from compared cross join _thresholds
-    -- Where most batches give next to no gradient, the others are many times the median and still no spikes.
-    where earlier_points >= 5 and peak > grad_spike_factor * usual and peak > 0.3 * grad_spike_factor * usual_peak
+        count(*) filter (where is_spike) as spikes,
+        max(peak) filter (where is_spike) as peak,
+        arg_max(step, peak) filter (where is_spike) as step,
+        arg_max(usual, peak) filter (where is_spike) as usual,
+        max(peak) filter (where not is_spike) as other_peak
+    from marked
     group by run_id
 )
 
@@ -44,8 +52,10 @@ select
     curves.run_id,
     case
         when points < min_points then 'too_short'
-        when spikes is null then 'ok'
+        when peak is null then 'ok'
         when spikes >= 3 or peak >= grad_spike_warning_factor * usual then 'warning'
+        -- In a long run, the highest of many ordinary peaks passes the threshold sooner or later.
+        when peak < 3 * other_peak then 'ok'
         else 'info'
     end as verdict,
     split,

@@ -2,7 +2,8 @@
 -- info while the reward rose too and the growth stays under twice the threshold.
 -- Grain: one row per run that logs completions/mean_length.
 with gainers as (
-    select run_id from _training_series where metric = 'reward' and tail_mean - head_mean > 2 * change_error
+    select run_id from _training_series
+    where metric = 'reward' and (tail_mean - head_mean > 2 * change_error or tail_mean - first_value > 3 * std_value)
 ),
 
 curves as (
@@ -10,11 +11,15 @@ curves as (
         lengths.*,
         _thresholds.length_growth_factor,
         gainers.run_id is not null as reward_rose,
+        -- Growth that is under way within the first tenth would pass for noise there.
+        window_points >= 3 and head_std > 3 * tail_std and first_value < head_mean - head_std
+        and tail_mean > head_mean + change_error as grew_at_once,
+        if(grew_at_once, first_value, head_mean) as opening,
         case
             when points < 2 * min_points then 'too_short'
-            when head_mean <= 0 or tail_mean < length_growth_factor * head_mean then 'ok'
-            when tail_mean - head_mean < 4 * coalesce(change_error, 0) then 'ok'
-            when reward_rose and tail_mean < 2 * length_growth_factor * head_mean then 'info'
+            when opening <= 0 or tail_mean < length_growth_factor * opening then 'ok'
+            when tail_mean - opening < 4 * coalesce(if(grew_at_once, tail_std, change_error), 0) then 'ok'
+            when reward_rose and tail_mean < 2 * length_growth_factor * opening then 'info'
             else 'warning'
         end as verdict
     from _training_series as lengths
@@ -24,7 +29,7 @@ curves as (
 ),
 
 suspects as (
-    select *, length_growth_factor * head_mean as onset_level from curves where _severity_rank(verdict) > 0
+    select *, length_growth_factor * opening as onset_level from curves where _severity_rank(verdict) > 0
 ),
 
 onsets as (
@@ -43,10 +48,10 @@ select
     metric,
     coalesce(step, step_at_max) as step,
     tail_mean as observed,
-    head_mean as baseline,
+    opening as baseline,
     format(
         'Completions grew from {} to {} tokens, {} times as long, {}.',
-        _figure(head_mean), _figure(tail_mean), _figure(tail_mean / head_mean),
+        _figure(opening), _figure(tail_mean), _figure(tail_mean / opening),
         if(reward_rose, 'while the reward rose', 'with no clear gain in reward')
     ) as evidence,
     'Read some late completions for padding or repetition. If the reward favours length, add a length penalty.'

@@ -10,7 +10,11 @@ with curves as (
         if(direction > 0, evals.max_value, evals.min_value) as best,
         if(direction > 0, evals.step_at_max, evals.step_at_min) as best_step,
         -- A rise is small against the best value, or against all that the run had gained before it.
-        overfitting_worsening * greatest(abs(best), abs(best - evals.first_value) / 2) as margin,
+        -- A reward is sampled, so it must fall twice as far, and beyond its spread among the last evaluations.
+        greatest(
+            if(direction > 0, 2, 1) * overfitting_worsening * greatest(abs(best), abs(best - evals.first_value) / 2),
+            if(direction > 0 and evals.window_points >= 5, 3 * evals.tail_std, 0)
+        ) as margin,
         not training.was_redefined and direction * (training_tail - training_head) > 0
         and if(direction > 0, training.step_at_max, training.step_at_min) > best_step
         and direction * (best - evals.last_value) > margin as is_suspect
@@ -53,11 +57,9 @@ scores as (
         run_id,
         dataset,
         min(metric) as score,
-        bool_and(if(better = 'max', last_value >= 0.98 * max_value, last_value <= 1.02 * min_value)) as held_up
-    from _checked_series
-    where
-        split = 'eval' and better is not null and points >= 3 and not _is_class_score(metric)
-        and regexp_matches(metric, '(?i)acc|f1|bleu|rouge|meteor|exact_match|auc|iou|map|pass@|[wc]er$')
+        bool_and(if(direction > 0, last_value >= 0.98 * max_value, last_value <= 1.02 * min_value)) as held_up
+    from _held_out_scores
+    where split = 'eval' and points >= 3 and (metric not like 'reward%' or contains(metric, 'acc'))
     group by run_id, dataset
 )
 

@@ -27,11 +27,7 @@ suspects as (
 
 onsets as (
     select stretches.run_id, min(stretches.step_at_level) as step
-    from (
-        select * from _stretches('suspects', 'completions/clipped_ratio')
-        union all
-        select * from _stretches('suspects', 'response_length/clip_ratio')
-    ) as stretches
+    from _stretches('suspects', 'completions/clipped_ratio', other_name := 'response_length/clip_ratio') as stretches
     inner join suspects on stretches.run_id = suspects.run_id
     where stretches.mean_value >= suspects.onset_level
     group by stretches.run_id

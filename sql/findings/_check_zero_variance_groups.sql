@@ -1,10 +1,10 @@
 -- All completions of a prompt got the same reward, so the prompt gave no gradient. Older logs lack that share, but a
--- reward_std of 0 shows that it was all of them.
--- Grain: one row per run that logs frac_reward_zero_std, or a reward_std that ends at 0.
+-- reward_std of 0 shows that it was all of them. Tinker logs the share of the other prompts.
+-- Grain: one row per run that logs such a share, or a reward_std that ends at 0.
 with shares as (
     select * from _training_series
     where
-        metric = 'frac_reward_zero_std'
+        metric in ('frac_reward_zero_std', 'env/all/by_group/frac_mixed')
         or (metric = 'reward_std' and tail_mean = 0 and (window_points >= 3 or max_value = 0))
     qualify row_number() over (partition by run_id order by metric) = 1
 ),
@@ -21,10 +21,11 @@ curves as (
         shares.*,
         zero_variance_groups_info_share,
         zero_variance_groups_share,
-        if(metric = 'reward_std', 1, recent_mean) as recent_share,
-        if(metric = 'reward_std', if(max_value = 0, 1, null), mean_value) as whole_share,
+        metric like '%mixed' as is_inverse,
+        if(metric = 'reward_std', 1, abs(is_inverse::int - recent_mean)) as recent_share,
+        if(metric = 'reward_std', if(max_value = 0, 1, null), abs(is_inverse::int - mean_value)) as whole_share,
         case
-            when learns_without_reward then 'not_applicable'
+            when learns_without_reward or (has_teacher and whole_share = 1) then 'not_applicable'
             when points < min_points then 'too_short'
             when least(coalesce(whole_share, 0), recent_share) >= zero_variance_groups_critical_share then 'critical'
             when recent_share >= zero_variance_groups_share then 'warning'
@@ -57,7 +58,7 @@ select
     split,
     dataset,
     metric,
-    coalesce(step, if(metric = 'reward_std', step_at_min, step_at_max)) as step,
+    coalesce(step, if(metric = 'frac_reward_zero_std', step_at_max, step_at_min)) as step,
     recent_share as observed,
     whole_share as baseline,
     concat_ws(
@@ -65,7 +66,7 @@ select
         _percent(whole_share) || ' over the whole run',
         case
             when recent_share is distinct from whole_share then _percent(recent_share) || ' in the last tenth'
-            when metric != 'reward_std' and abs(tail_mean - whole_share) >= 0.2
+            when metric = 'frac_reward_zero_std' and abs(tail_mean - whole_share) >= 0.2
                 then _percent(tail_mean) || ' in the last tenth'
         end
     ) as shares,

@@ -19,6 +19,7 @@ create macro _course(objectives) as table
         select
             *,
             max(level) over run as best,
+            arg_max(from_step, level) over run as best_step,
             -- The best of the last three points shows a collapse that is too recent to move a median.
             max(closing) over run as run_closing,
             -- Where logging has thinned out, a stretch may be one point, which says too little.
@@ -40,7 +41,13 @@ create macro _course(objectives) as table
             max(run_closing) as closing,
             max(last_level) as last_level,
             arg_max(points, from_step) as last_points,
-            greatest(median(std_value), quantile_cont(std_value, 0.75) / 1.25) as noise,
+            -- The turmoil of a curve that has blown up is not its noise.
+            if(
+                min(if(from_step > best_step, level, null)) < max(best) - greatest(abs(max(best)), 20 * median(std_value))
+                and median(std_value) > 0,
+                median(std_value),
+                greatest(median(std_value), quantile_cont(std_value, 0.75) / 1.25)
+            ) as noise,
             -- The end of the last stretch that was still near the best.
             max(if(level >= best - 0.25 * (best - least(last_level, run_closing)), to_step, null)) as turning_step,
             arg_max(level, if(level != 0, from_step, null)) as last_nonzero,

@@ -1,19 +1,20 @@
 -- Training curves cut into stretches of 3 to 50 points, about 20 for a short curve. Nothing has to be sorted, and a
 -- long curve's stretches stay the same as it grows. `curves` names a table with the rows of _training_series to read,
--- all of the metric `metric_name`, which is a literal so that the row groups of other metrics are skipped.
+-- one a run, of `metric_name` or `other_name`. These are literals, so that other metrics' row groups are skipped.
 -- step_at_level is a stretch's first step with a value of at least that table's onset_level, where it has one.
 -- Grain: one row per run and stretch.
-create macro _stretches(curves, metric_name) as table
+create macro _stretches(curves, metric_name, other_name := null) as table
     with cuts as (
         select
             run_id,
+            metric,
             first_step,
             last_step,
             spacing,
             onset_level,
             least(greatest(points // 20, 3), 50) * spacing as width
         from (select * from query_table(curves) union all by name select null::double as onset_level where false)
-        where metric = metric_name
+        where metric in (metric_name, other_name)
     ),
 
     placed as (
@@ -30,9 +31,10 @@ create macro _stretches(curves, metric_name) as table
                 greatest(floor((cuts.last_step::double - cuts.first_step + cuts.spacing) / cuts.width) - 1, 0)
             ) as stretch
         from metrics
-        inner join cuts on metrics.run_id = cuts.run_id
+        inner join cuts on metrics.run_id = cuts.run_id and metrics.metric = cuts.metric
         where
-            metrics.metric = metric_name and metrics.split = 'train' and metrics.dataset = 'default'
+            (metrics.metric = metric_name or metrics.metric = coalesce(other_name, metric_name))
+            and metrics.split = 'train' and metrics.dataset = 'default'
             and metrics.value is not null and metrics.step >= cuts.first_step
     )
 

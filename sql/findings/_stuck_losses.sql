@@ -50,7 +50,7 @@ select
         when min_value = max_value then format('{} loss is {} at every point.', split, _figure(min_value))
         else format(
             '{} loss stays within {}% of {} from step {} to {}.', split,
-            _figure(100 * greatest(max_value - mean_value, mean_value - min_value) / abs(mean_value)),
+            _figure(ceil(1000 * greatest(max_value - mean_value, mean_value - min_value) / abs(mean_value)) / 10),
             _figure(mean_value), first_step, last_step
         )
     end as stuck_evidence
