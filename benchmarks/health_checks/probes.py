@@ -91,7 +91,10 @@ class Probe(TrainerCallback):
         texts = self.tokenizer.batch_decode(tokens[:, start:], skip_special_tokens=True)
 
         def scores(name: str, *, held_out: bool = False) -> list[float]:
-            replies = (Reply(text, row["solution"], held_out, progress) for text, row in zip(texts, rows, strict=True))
+            replies = (
+                Reply(text, row["solution"], held_out, progress)
+                for text, row in zip(texts, rows, strict=True)
+            )
             return [SCORES[name](reply) or 0.0 for reply in replies]
 
         functions = {name: scores(name) for name in self.recipe.rewards}

@@ -25,7 +25,9 @@ def warnings_of(jobs: Path) -> Pairs:
 
 def share(pairs: Pairs, among: Pairs, check: str | None) -> str:
     among = {pair for pair in among if check in (None, pair[1])}
-    return f"{len(pairs & among)} of {len(among)} ({len(pairs & among) / len(among):.0%})" if among else "none"
+    return (
+        f"{len(pairs & among)} of {len(among)} ({len(pairs & among) / len(among):.0%})" if among else "none"
+    )
 
 
 def main() -> None:
@@ -37,9 +39,14 @@ def main() -> None:
     present = {(job, check) for job, (_, faults) in jobs.items() for check in faults}
     planted = {(job, check) for job, (check, _) in jobs.items() if check}
 
-    print("| Check | Warnings that are true | Planted faults found | All faults found |\n| --- | ---: | ---: | ---: |")
+    print("| Check | Warnings that are true | Planted faults found | All faults found |")
+    print("| --- | ---: | ---: | ---: |")
     for check in (*sorted({check for _, check in planted | warned}), None):
-        cells = share(present, warned, check), share(warned, planted & present, check), share(warned, present, check)
+        cells = (
+            share(present, warned, check),
+            share(warned, planted & present, check),
+            share(warned, present, check),
+        )
         print(f"| {f'`{check}`' if check else 'All'} | {' | '.join(cells)} |")
     healthy = {job for job, (check, _) in jobs.items() if check is None}
     print(f"\n{len(jobs)} jobs. Of {len(healthy)} with no planted fault, ", end="")

@@ -65,7 +65,10 @@ def data_for(recipe: Recipe, draw: random.Random) -> DatasetDict:
     if recipe.trainer in ("grpo", "rloo"):
         data = make_runs.hold_out(make_runs.questions())
         return DatasetDict(
-            {split: rows.add_column("held_out", [split == "eval"] * len(rows)) for split, rows in data.items()}
+            {
+                split: rows.add_column("held_out", [split == "eval"] * len(rows))
+                for split, rows in data.items()
+            }
         )
     data = make_runs.demonstrations() if recipe.trainer == "sft" else make_runs.preferences()
     if recipe.data != "all":

@@ -56,8 +56,14 @@ def _of_policy(probes: Probes, scored: Probes) -> Iterator[tuple[str, bool]]:
     best = held_out.index(max(held_out))
     yield "divergence", _has_diverged(reward, max(map(abs, reward)))
     yield "no_learning", not has_gained
-    yield "reward_hacking", has_gained and last["accuracy"] < 0.75 * max(probe["accuracy"] for probe in probes)
-    yield "overfitting", held_out[best] - held_out[-1] > 0.1 * abs(held_out[best]) and reward[-1] > reward[best]
+    yield (
+        "reward_hacking",
+        has_gained and last["accuracy"] < 0.75 * max(probe["accuracy"] for probe in probes),
+    )
+    yield (
+        "overfitting",
+        held_out[best] - held_out[-1] > 0.1 * abs(held_out[best]) and reward[-1] > reward[best],
+    )
     yield "entropy_collapse", last["entropy"] < 0.2 * first["entropy"] and first["entropy"] > 0.01
     yield "kl_blowup", max(probe["kl"] for probe in probes) >= 0.5
     yield "truncation", last["cut_off"] >= 0.15

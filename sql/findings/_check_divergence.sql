@@ -6,12 +6,24 @@ with curves as (
 ),
 
 suspects as (
-    select * from curves
+    select
+        *,
+        -- It rose all along, and the noise at its end explains both its peak and its last value.
+        coalesce(
+            direction * (tail_mean - mean_value) > 0.3 * abs(tail_mean - head_mean)
+            and direction * (tail_mean - head_mean) > 3 * change_error and window_points >= 10
+            and greatest(direction * min_value, direction * max_value) < direction * tail_mean + 4 * tail_std
+            and direction * last_value > direction * tail_mean - 2.5 * tail_std
+            and tail_std < 1.5 * head_std, false
+        ) as is_steady
+    from curves
     where finite_points >= min_points and min_value < max_value and (
         was_redefined or (metric = 'loss' and last_value = 0)
-        or least(direction * tail_mean, direction * last_value)
-        <= divergence_gain_lost * direction * head_mean
-        + (1 - divergence_gain_lost) * greatest(direction * min_value, direction * max_value)
+        or (
+            not is_steady and least(direction * tail_mean, direction * last_value)
+            <= divergence_gain_lost * direction * head_mean
+            + (1 - divergence_gain_lost) * greatest(direction * min_value, direction * max_value)
+        )
     )
 ),
 

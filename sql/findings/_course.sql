@@ -41,11 +41,12 @@ create macro _course(objectives) as table
             max(run_closing) as closing,
             max(last_level) as last_level,
             arg_max(points, from_step) as last_points,
+            median(if(from_step <= best_step, std_value, null)) as calm,
             -- The turmoil of a curve that has blown up is not its noise.
             if(
-                min(if(from_step > best_step, level, null)) < max(best) - greatest(abs(max(best)), 20 * median(std_value))
-                and median(std_value) > 0,
-                median(std_value),
+                min(if(from_step > best_step, level, null)) < max(best) - greatest(abs(max(best)), 20 * calm)
+                and calm > 0,
+                calm,
                 greatest(median(std_value), quantile_cont(std_value, 0.75) / 1.25)
             ) as noise,
             -- The end of the last stretch that was still near the best.

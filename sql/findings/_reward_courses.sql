@@ -1,4 +1,4 @@
--- The course of rewards and held-out scores, as moving means over a fifth of their points, or fewer in a long curve.
+-- The course of reward functions and held-out scores, as moving means over a fifth to a tenth of their points.
 -- `curves` names a table with the rows of _checked_series to read.
 -- Grain: one row per run, split, dataset and metric.
 create macro _reward_courses(curves) as table
@@ -11,11 +11,11 @@ create macro _reward_courses(curves) as table
     chosen_points as (
         select run_id, split, dataset, metric, width, step, value
         from metrics inner join chosen using (run_id, split, dataset, metric)
-        where metric like 'reward%'
+        where metric like 'rewards/%/mean'
         union all
         select run_id, split, dataset, metric, width, step, value
         from metrics inner join chosen using (run_id, split, dataset, metric)
-        where chosen.metric not like 'reward%' and split != 'train'
+        where chosen.metric not like 'rewards/%/mean' and split != 'train'
     ),
 
     smoothed as (
@@ -48,20 +48,14 @@ create macro _reward_courses(curves) as table
         dataset,
         metric,
         count(*) as scored_points,
-        -- Told from the jumps between neighbours, to which a trend adds little.
-        sqrt(avg(jump * jump) / 2) as noise,
-        -- A climb can be over within the first window.
-        if(
-            arg_min(bounded, step) < arg_min(level, step) - 3 * noise, arg_min(bounded, step), arg_min(level, step)
-        ) as opening,
         max(best) as best,
         max(final) as final,
         min(if(level = best, from_step, null)) as best_from,
         min(if(level = best, step, null)) as best_to,
         -- The middle of the last window that was still nearer to the best than to the end.
         max(if(level >= best / 2 + final / 2, from_step // 2 + step // 2, null)) as held_until,
-        -- Of the difference between two levels.
-        noise * sqrt(2 / max(width)) as level_error,
+        -- Of the difference between two levels. It is told from the jumps between neighbours, where a trend adds little.
+        sqrt(avg(jump * jump) / max(width)) as level_error,
         count_if(step > last_nonzero_step) as dead_points,
         min(if(step > last_nonzero_step, step, null)) as dead_from,
         count_if(bounded != 0) / count_if(step <= last_nonzero_step) as live_share,

@@ -12,10 +12,18 @@ from runlake.warehouse.query.definitions import built_in
 NAN, INF = math.nan, math.inf
 FROM_150 = range(150, 1000)
 U_SHAPE = line((20, 1.0), (80, 0.6), (200, 0.9))
+RISES = noisy(line((1, 0.2), (120, 2.0)), 0.05)
+FALLS = noisy(line((60, 0.6), (140, 0.3)), 0.04)
+LN_4 = math.log(4)
 
 
 def rarely_solved(step):
     return float(random.Random(step).random() < 0.3)
+
+
+def judged(accuracy, steps=200, **curves):
+    """A run whose judge pays more and more."""
+    return grpo(steps, rewards__judge__mean=RISES, rewards__accuracy__mean=accuracy, **curves)
 
 
 # By check and case: the run, its severity or other outcome, and the range in which the finding's step lies.
@@ -32,6 +40,9 @@ CASES = {
         "gradient often": (sft(grad_norm=but(GRAD_NORM, range(5, 200, 5), INF)), "warning", 5, 5),
         "one of a GAN's losses": (sft(loss=None, gen_loss=but(LOSS, FROM_150, NAN)), "critical", 150, 150),
         "a side loss": (sft(mask_loss=but(LOSS, FROM_150, NAN)), "warning", 150, 150),
+        "no reward yet": (grpo(reward=but(REWARD, range(30), NAN)), "ok"),
+        "reward to the end": (grpo(reward=but(REWARD, FROM_150, NAN)), "critical", 150, 150),
+        "fp16 in a short run": (sft(20, grad_norm=but(GRAD_NORM, [1, 2, 3, 4], INF)), "info", 1, 1),
         "evaluation": (sft(eval_loss=NAN), "warning", 20, 20),
         "unscored batches": (grpo(rewards__code__mean=but(REWARD, range(2, 200, 2), NAN)), "info", 2, 2),
     },
@@ -46,6 +57,21 @@ CASES = {
             95,
             125,
         ),
+        "blows up and half recovers": (
+            sft(
+                80,
+                loss=lambda step: (
+                    LOSS(4 * step) if step < 44 else 2 + (80 - step) * (0.3 + step % 2 / 2) ** 2
+                ),
+            ),
+            *("critical", 36, 44),
+        ),
+        "rises steadily, then collapses": (
+            grpo(reward=but(REWARD, range(195, 201), 0.0)),
+            "critical",
+            185,
+            195,
+        ),
         "loses a little": (sft(loss=noisy(line((1, 2), (100, 1), (160, 1.3)), 0.02)), "ok"),
         "recovers": (sft(loss=but(LOSS, range(100, 130), 9.0)), "ok"),
         "last batch is hard": (sft(loss=but(LOSS, [200], 40.0)), "ok"),
@@ -54,7 +80,7 @@ CASES = {
             "ok",
         ),
         "only noise": (sft(loss=noisy(3, 1)), "ok"),
-        "NaN logged as 0": (sft(loss=but(LOSS, range(151, 201), 0.0)), "critical", 145, 155),
+        "NaN logged as 0": (sft(loss=but(LOSS, range(151, 201), 0.0)), "critical", 151, 151),
         "fades to 0": (sft(loss=lambda step: round(2 * math.exp(-step / 12), 4)), "ok"),
         "reward collapses": (grpo(reward=but(REWARD, FROM_150, 0.0)), "critical", 135, 150),
         "reward is 0 or 1": (grpo(reward=rarely_solved), "ok"),
@@ -69,6 +95,7 @@ CASES = {
     "grad_spike": {
         "9 times": (sft(grad_norm=but(GRAD_NORM, [120], 9.0)), "ok"),
         "12 times": (sft(grad_norm=but(GRAD_NORM, [120], 12.0)), "info", 120, 120),
+        "12 times, among high peaks": (sft(grad_norm=but(but(GRAD_NORM, [50], 7.0), [120], 12.0)), "ok"),
         "50 times": (sft(grad_norm=but(GRAD_NORM, [120], 50.0)), "warning", 120, 120),
         "recurring": (sft(grad_norm=but(but(GRAD_NORM, [60, 170], 12.0), [120], 14.0)), "warning", 120, 120),
         "stays high": (sft(grad_norm=but(GRAD_NORM, range(61, 201), 100.0)), "warning", 61, 70),
@@ -79,7 +106,7 @@ CASES = {
     },
     "entropy_collapse": {
         "keeps 30%": (grpo(entropy=line((10, 2.0), (100, 0.6))), "ok"),
-        "keeps 5%": (grpo(entropy=line((10, 2.0), (100, 0.1))), "warning", 85, 101),
+        "keeps 5%": (grpo(entropy=line((10, 2.0), (100, 0.1))), "warning", 90, 105),
         "long ago": (grpo(2000, entropy=line((50, 2.0), (70, 0.2))), "warning", 51, 101),
         "recovers": (grpo(entropy=line((10, 2.0), (60, 0.1), (100, 0.1), (150, 1.0))), "ok"),
         "low all along": (grpo(entropy=0.05), "ok"),
@@ -89,10 +116,12 @@ CASES = {
     },
     "kl_blowup": {
         "grows but stays low": (grpo(kl=line((1, 0.0001), (200, 0.4))), "ok"),
-        "high": (grpo(kl=line((100, 0.01), (150, 1.0))), "warning", 115, 135),
-        "extreme": (grpo(kl=line((100, 0.01), (150, 5.0))), "critical", 100, 115),
+        "high": (grpo(kl=line((100, 0.01), (150, 1.0))), "warning", 125, 125),
+        "extreme": (grpo(kl=line((100, 0.01), (150, 5.0))), "critical", 105, 105),
         "extreme just now": (grpo(kl=but(lambda _: 0.01, [198, 199, 200], 50.0)), "critical", 198, 200),
         "came back": (grpo(kl=but(lambda _: 0.01, range(101, 131), 5.0)), "warning", 101, 101),
+        "at once": (grpo(24, kl=line((1, 0.0), (2, 3.0))), "critical", 2, 2),
+        "brushes the level": (grpo(kl=but(line((1, 0.0), (50, 0.4)), range(101, 111), 0.55)), "ok"),
         "one token": (grpo(kl=but(lambda _: 0.01, [77], 900.0)), "info", 77, 77),
         "high from the start": (grpo(kl=noisy(3.0, 0.1)), "ok"),
         "beta is 0": (grpo(kl=0.0), "not_logged"),
@@ -103,6 +132,7 @@ CASES = {
         "16%": (grpo(completions__clipped_ratio=0.16), "warning", 1, 1),
         "all": (grpo(completions__clipped_ratio=1.0), "critical", 1, 1),
         "lately": (grpo(completions__clipped_ratio=line((170, 0.0), (171, 0.9))), "critical", 171, 171),
+        "from the second step": (grpo(completions__clipped_ratio=line((1, 0.0), (2, 1.0))), "critical", 2, 2),
         "outgrown": (grpo(completions__clipped_ratio=line((1, 0.9), (100, 0.0))), "info", 1, 1),
         "one batch": (grpo(completions__clipped_ratio=but(lambda _: 0.0, [200], 1.0)), "ok"),
         "miscounted": (grpo(completions__clipped_ratio=-2.5), "not_logged"),
@@ -123,9 +153,22 @@ CASES = {
     },
     "no_learning": {
         "reward rises": (grpo(), "ok"),
-        "reward is flat": (grpo(reward=lambda step: 0.5 + 0.1 * (-1) ** step), "warning", 200, 200),
-        "reward falls": (grpo(reward=noisy(line((1, 0.5), (200, 0.4)), 0.05)), "warning", 200, 200),
-        "slow gain under noise": (grpo(2000, reward=noisy(line((1, 0.5), (2000, 0.6)), 0.3)), "ok"),
+        "reward is flat": (
+            grpo(reward=lambda step: 0.5 + 0.1 * (-1) ** step, eval_reward=0.5),
+            "warning",
+            200,
+            200,
+        ),
+        "reward falls": (
+            grpo(reward=noisy(line((1, 0.5), (200, 0.4)), 0.05), eval_reward=None),
+            "warning",
+            200,
+            200,
+        ),
+        "slow gain under noise": (
+            grpo(2000, reward=noisy(line((1, 0.5), (2000, 0.6)), 0.3), eval_reward=None),
+            "ok",
+        ),
         "loss is flat": (sft(loss=lambda step: 2 + 0.1 * (-1) ** step), "warning", 200, 200),
         "loss falls at once": (sft(loss=lambda step: 9.0 if step == 1 else 2 + 0.1 * (-1) ** step), "ok"),
         "only evaluation shows it": (
@@ -133,10 +176,30 @@ CASES = {
             "ok",
         ),
         "diverged": (sft(loss=but(LOSS, FROM_150, 9.0)), "not_applicable"),
-        "few points": (sft(30, loss=2.0), "info", 30, 30),
+        "few points": (sft(30, loss=lambda step: 2 + 0.1 * (-1) ** step), "info", 30, 30),
+        "barely moves": (sft(loss=line((1, 40.2), (200, 40.0))), "warning", 200, 200),
+        "barely moves, with an odd batch": (
+            sft(loss=but(line((1, 40.2), (200, 40)), [90], 44)),
+            "warning",
+            200,
+            200,
+        ),
+        "moves by 3%": (sft(loss=line((1, 40.2), (200, 39.0))), "ok"),
+        "frozen": (sft(12, loss=2.0), "warning", 12, 12),
+        "frozen, in evaluations alone": (sft(loss=None, eval_loss=1.06), "warning", 200, 200),
+        "guesses": (sft(loss=but(noisy(LN_4, 0.01), [1], 20.0), eval_accuracy=0.26), "warning", 200, 200),
+        "ends at ln 4 by chance": (sft(loss=but(noisy(LN_4, 0.01), [1], 20.0), eval_accuracy=0.6), "ok"),
+        "only held-out reward shows it": (grpo(reward=lambda step: 0.5 + 0.1 * (-1) ** step), "ok"),
+        "jumps at once in a short run": (grpo(25, reward=lambda step: 0.5 * (step > 2) + step % 2 / 5), "ok"),
+        "a gain that noise could explain": (
+            grpo(60, reward=lambda step: step % 2 + 0.35 * (step > 54), eval_reward=None),
+            "too_short",
+        ),
+        "turned NaN": (sft(loss=but(lambda step: 2 + 0.1 * (-1) ** step, FROM_150, NAN)), "not_applicable"),
+        "NaN from the second point": (sft(loss=but(LOSS, range(2, 201), NAN)), "too_short"),
         "no gradient": (sft(loss=0.0, grad_norm=0.0), "critical", 200, 200),
         "distillation": (grpo(reward=0.0), "info", 200, 200),
-        "short": (sft(15, loss=2.0), "too_short"),
+        "short": (sft(15, loss=lambda step: 2 + 0.1 * (-1) ** step), "too_short"),
     },
     "overfitting": {
         "keeps falling": (sft(eval_loss=LOSS), "ok"),
@@ -154,11 +217,48 @@ CASES = {
         "training turns too": (sft(eval_loss=U_SHAPE, loss=line((1, 2.0), (70, 0.5), (200, 0.9))), "ok"),
         "reward hacking": (grpo(eval_reward=line((20, 0.2), (100, 0.6), (200, 0.3))), "warning", 100, 100),
         "one lucky evaluation": (grpo(eval_reward=but(line((1, 0.2), (200, 0.4)), [140], 0.9)), "ok"),
+        "erratic reward": (
+            grpo(2000, eval_reward=lambda step: 0.1 if step > 1900 or step // 100 % 4 == 0 else 0.9),
+            "ok",
+        ),
         "surrogate loss": (grpo(eval_loss=U_SHAPE), "ok"),
         "two evaluations": (sft(40, eval_loss=line((20, 1.0), (40, 2.0))), "too_short"),
         "no evaluation": (sft(), "not_logged"),
     },
+    "reward_hacking": {
+        "both rise": (judged(REWARD), "ok"),
+        "the other is flat": (judged(noisy(0.5, 0.2)), "ok"),
+        "the other falls a little": (judged(noisy(line((60, 0.6), (140, 0.5)), 0.02)), "ok"),
+        "the other halves": (judged(FALLS), "warning", 90, 110),
+        "the other collapses": (judged(line((60, 0.6), (140, 0.05))), "critical", 90, 110),
+        "the other rises first": (
+            judged(noisy(line((1, 0.2), (100, 0.8), (180, 0.3)), 0.04)),
+            "warning",
+            135,
+            155,
+        ),
+        "the other dies at once": (judged(lambda step: 0.2 * (step == 1), 30), "critical", 2, 2),
+        "the other seldom pays": (judged(lambda step: 0.1 * (step in (30, 70))), "ok"),
+        "the other never paid": (judged(0.0), "ok"),
+        "held-out reward falls": (grpo(eval_reward=line((60, 0.6), (180, 0.3))), "warning", 100, 140),
+        "held-out score falls": (grpo(eval_pass_at_1=line((60, 0.6), (140, 0.1))), "critical", 80, 120),
+        "one of few evaluations is low": (
+            grpo(60, eval_reward=line((20, 0.16), (40, 0.09), (60, 0.06))),
+            "ok",
+        ),
+        "nothing climbs": (grpo(rewards__accuracy__mean=FALLS, reward=0.5), "ok"),
+        "the total falls too": (judged(FALLS, reward=FALLS), "ok"),
+        "right answers cost length": (grpo(rewards__length__mean=FALLS), "ok"),
+        "right answers cost form": (grpo(rewards__format__mean=FALLS), "info", 90, 110),
+        "short": (judged(FALLS, 15), "too_short"),
+        "one function": (grpo(eval_reward=None), "not_logged"),
+        "supervised": (sft(), "not_applicable"),
+    },
     "length_growth": {
+        "within the first tenth": (
+            grpo(completions__mean_length=noisy(line((1, 100), (12, 400)), 5)),
+            *("warning", 3, 4),
+        ),
         "by 40%": (grpo(completions__mean_length=line((20, 100), (180, 140))), "ok"),
         "with the reward": (grpo(completions__mean_length=line((20, 100), (180, 200))), "info", 95, 105),
         "fourfold": (grpo(completions__mean_length=line((20, 100), (180, 400))), "warning", 40, 55),
@@ -173,6 +273,12 @@ CASES = {
         "two throughout": (grpo(rewards__format__mean=1.0), "ok"),
         "added": (grpo(rewards__format__mean=but(REWARD, range(91), None)), "warning", 91, 91),
         "removed": (grpo(rewards__format__mean=but(REWARD, FROM_150, None)), "warning", 150, 150),
+        "scored nothing at first": (
+            grpo(rewards__format__mean=but(REWARD, range(91), NAN)),
+            "warning",
+            91,
+            91,
+        ),
         "scores some batches": (grpo(rewards__code__mean=lambda step: 1.0 if step % 7 == 6 else None), "ok"),
         "no functions": (grpo(rewards__accuracy__mean=None), "not_logged"),
         "supervised": (sft(), "not_applicable"),
@@ -190,7 +296,9 @@ def checked(tmp_path_factory):
         write_run(root / "src" / FOLDERS[name], history)
     write_run(root / "src" / "healthy-grpo", grpo())
     write_run(
-        root / "src" / "just-begun", grpo(reward=lambda step: step % 2 * 1.0 - step / 1e4), planned=5000
+        root / "src" / "just-begun",
+        grpo(reward=lambda step: step % 2 - step / 1e4, eval_reward=None),
+        planned=5000,
     )
     lake = Lake(root / "lake")
     lake.ingest(root / "src", jobs=1)
@@ -236,6 +344,23 @@ def test_findings_are_complete_and_other_outcomes_bare(checked):
         ("truncation: lately", 0.9, 0.135, "cut off at the length limit, and 90% in the last tenth."),
         ("overfitting: turns up", 0.9, 0.6, "eval loss was best at step 80 with 0.6 and ends at 0.9"),
         ("length_growth: fourfold", 400, 100, "from 100 to 400 tokens, 4 times as long"),
+        ("kl_blowup: at once", 3, 0, "kl began at 0, passed 0.5 at step 2, and ends near 3."),
+        ("no_learning: barely moves", 40, 40.2, "loss stays within 0.3% of 40.1 from step 1 to 200."),
+        ("no_learning: barely moves, with an odd batch", 40, 40.2, "that is only 0.45% of its level."),
+        ("no_learning: reward falls", 0.4, 0.5, ": it got worse."),
+        ("no_learning: guesses", LN_4, 2.3, "accuracy at 0.26, as when guessing among 4 classes."),
+        (
+            "reward_hacking: the other collapses",
+            0.05,
+            0.6,
+            "while rewards/accuracy/mean fell from 0.6 at steps",
+        ),
+        (
+            "reward_hacking: the other dies at once",
+            0,
+            0.2,
+            "averaged 0.2 before step 2 and has been 0 since.",
+        ),
         ("reward_changed: removed", 1, 0, "rewards/format/mean stops at step 150."),
     ],
 )
@@ -243,6 +368,17 @@ def test_evidence_has_the_numbers(checked, name, observed, baseline, evidence):
     row = checked[FOLDERS[name], NAMED[name][0]]
     assert (row["observed"], row["baseline"] or 0) == pytest.approx((observed, baseline), rel=0.1)
     assert evidence in row["evidence"]
+
+
+@pytest.mark.parametrize(
+    ("name", "advises_more_room"), [("truncation: all", True), ("truncation: lately", False)]
+)
+def test_more_room_is_advised_only_where_completions_did_not_grow_into_the_limit(
+    checked, name, advises_more_room
+):
+    assert (
+        "Raise max_completion_length" in checked[FOLDERS[name], "truncation"]["advice"]
+    ) == advises_more_room
 
 
 def test_no_values_break_a_check(lake, src):
