@@ -22,6 +22,8 @@
 -- length_growth_factor: Times their opening length that completions must reach.
 -- reward_hacking_fall: Share of its best level that a reward function or held-out score must have lost.
 -- reward_hacking_critical_fall: Share lost that is critical.
+-- stalled_intervals: Times its usual logging interval that an unfinished run must have been silent.
+-- stalled_minutes: Minutes that it must have been silent too.
 select
     coalesce(max(if(setting = 'min_points', value, null)), 10) as min_points,
     coalesce(max(if(setting = 'non_finite_share', value, null)), 0.05) as non_finite_share,
@@ -44,5 +46,7 @@ select
     coalesce(max(if(setting = 'overfitting_worsening', value, null)), 0.1) as overfitting_worsening,
     coalesce(max(if(setting = 'length_growth_factor', value, null)), 1.5) as length_growth_factor,
     coalesce(max(if(setting = 'reward_hacking_fall', value, null)), 0.25) as reward_hacking_fall,
-    coalesce(max(if(setting = 'reward_hacking_critical_fall', value, null)), 0.75) as reward_hacking_critical_fall
+    coalesce(max(if(setting = 'reward_hacking_critical_fall', value, null)), 0.75) as reward_hacking_critical_fall,
+    coalesce(max(if(setting = 'stalled_intervals', value, null)), 10) as stalled_intervals,
+    coalesce(max(if(setting = 'stalled_minutes', value, null)), 15) as stalled_minutes
 from _check_settings
