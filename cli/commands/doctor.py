@@ -1,3 +1,5 @@
+import re
+import shlex
 import shutil
 import sys
 import textwrap
@@ -47,7 +49,7 @@ def command(
     rows = exam.frame.to_dicts()
     findings = [row for row in rows if row["severity"]]
     if output_format == "table":
-        _print_for_people(rows, every_check)
+        _print_for_people(rows, every_check, target)
     else:
         print_rows(exam.frame.columns, exam.frame.rows(), output_format)
 
@@ -67,7 +69,7 @@ def command(
         raise SystemExit(1)
 
 
-def _print_for_people(rows: list[dict[str, Any]], every_check: bool) -> None:
+def _print_for_people(rows: list[dict[str, Any]], every_check: bool, target: Target) -> None:
     if not rows:
         return
     rows = [_as_acknowledged(row) if row["acknowledged"] else row for row in rows]
@@ -90,8 +92,19 @@ def _print_for_people(rows: list[dict[str, Any]], every_check: bool) -> None:
         say("")
         say("What to try:")
         for check, text in advice:
-            _say_wrapped(f"  {check}: ", text, indent=4)
+            _say_advice(check, text, target)
         say("")
+
+
+def _say_advice(check: str, text: str, target: Target) -> None:
+    """A command gets a line of its own, unwrapped and for this warehouse, so that it can be pasted."""
+    given = {"-w": target.warehouse, "--config": target.config}
+    options = "".join(f" {flag} {shlex.quote(path)}" for flag, path in given.items() if path)
+    for number, part in enumerate(re.split(r"`(runlake .*?)`\.?", text)):
+        if number % 2:
+            say(f"      {part}{options}")
+        else:
+            _say_wrapped("    " if number else f"  {check}: ", part.strip(), indent=4)
 
 
 def _as_acknowledged(finding: dict[str, Any]) -> dict[str, Any]:
