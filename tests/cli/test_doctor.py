@@ -45,7 +45,8 @@ def test_the_table_has_evidence_and_advice_and_tells_what_was_not_checked(clinic
 def test_all_tells_fine_from_not_logged(clinic):
     outcomes = {row["check_name"]: row["outcome"] for row in clinic.cli_rows("doctor", "well", "--all")}
     assert outcomes.pop("entropy_collapse") == "not_logged"
-    assert list(outcomes.values()) == ["ok"] * 10
+    assert outcomes.pop("stalled") == "not_applicable"
+    assert list(outcomes.values()) == ["ok"] * 11
 
 
 def test_where_chooses_runs(clinic):
@@ -102,7 +103,7 @@ def test_declared_thresholds_are_those_that_sql_has_and_uses(clinic):
     assert clinic.dicts("from _thresholds") == [
         {name: one.default for name, one in DEFAULT_THRESHOLDS.items()}
     ]
-    used = set().union(*(view.words for name, view in built_in().items() if name.startswith("_check_")))
+    used = set().union(*(view.words for name, view in built_in().items() if name != "_thresholds"))
     assert set(DEFAULT_THRESHOLDS) <= used
 
 
