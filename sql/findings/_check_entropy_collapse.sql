@@ -1,8 +1,13 @@
 -- A policy's entropy fell to a small share of its opening level. Zeros are left out: TRL logs them for batches that
--- are fully masked. Entropy on given text, as in SFT, is meant to fall.
+-- are fully masked, which takes cut-off completions. Entropy on given text, as in SFT, is meant to fall.
 -- Grain: one row per reinforcement learning run that logs entropy.
 with curves as (
-    select * from _training_series cross join _thresholds
+    select
+        *,
+        tail_mean = 0 and window_points >= 3 and run_id not in (
+            select run_id from _training_series where metric = 'completions/clipped_ratio' and tail_mean >= 0.8
+        ) as is_gone
+    from _training_series cross join _thresholds
     where metric = 'entropy' and max_value > 0 and run_id in (select run_id from _checked_runs where is_rl)
 ),
 
@@ -28,8 +33,8 @@ levels as (
         run_id,
         max(opening) as opening,
         max(opening_step) as opening_step,
-        avg(if(is_tail, positive_mean, null)) as final,
-        min(if(positive_mean < entropy_collapse_share * opening, step_at_positive_min, null)) as step
+        avg(if(is_tail, positive_mean, null)) as last_level,
+        min(if(positive_mean < entropy_collapse_share * opening, step_at_positive_min, null)) as low_step
     from stretches cross join _thresholds
     group by run_id
 )
@@ -38,20 +43,21 @@ select
     curves.run_id,
     case
         when points < min_points then 'too_short'
+        when is_gone and opening is not null then 'warning'
         -- A run stays collapsed until it has clearly recovered, or the finding would come and go as it grows.
-        when step is not null and final < 1.5 * entropy_collapse_share * opening then 'warning'
+        when low_step is not null and last_level < 1.5 * entropy_collapse_share * opening then 'warning'
         else 'ok'
     end as verdict,
     split,
     dataset,
     metric,
-    step,
-    final as observed,
+    coalesce(low_step, step_at_min) as step,
+    if(is_gone, 0, last_level) as observed,
     opening as baseline,
     format(
         'entropy fell from {} to {}, which is {} of it. These are its means up to step {} and at the end. '
         || 'It was below {} by step {}.',
-        _figure(opening), _figure(final), _percent(final / opening), opening_step,
+        _figure(opening), _figure(observed), _percent(observed / opening), opening_step,
         _percent(entropy_collapse_share), step
     ) as evidence,
     'The policy has almost stopped exploring. If the reward has stalled, raise epsilon_high or the temperature, '

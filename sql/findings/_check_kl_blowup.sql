@@ -67,7 +67,8 @@ select
         '{} began at {}, {} {} at step {}, {}and ends near {}.',
         metric, _figure(start), if(verdict = 'info', 'briefly reached', 'passed'),
         _figure(if(verdict = 'info', max_value, kl_blowup_level)), step,
-        if(verdict != 'info' and highest > 1.1 * final, format('rose to about {} ', _figure(highest)), ''), _figure(final)
+        if(verdict != 'info' and highest > 1.1 * final, format('rose to about {} ', _figure(highest)), ''),
+        _figure(final)
     ) as evidence,
     if(
         verdict = 'info',

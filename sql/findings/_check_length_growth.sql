@@ -12,7 +12,7 @@ curves as (
         _thresholds.length_growth_factor,
         gainers.run_id is not null as reward_rose,
         -- Growth that is under way within the first tenth would pass for noise there.
-        window_points >= 3 and head_std > 3 * tail_std and first_value < head_mean - head_std
+        window_points >= 3 and head_std > 3 * tail_std and first_value < head_mean - head_std / 2
         and tail_mean > head_mean + change_error as grew_at_once,
         if(grew_at_once, first_value, head_mean) as opening,
         case

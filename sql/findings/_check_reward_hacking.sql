@@ -15,7 +15,8 @@ with conflicts as (
             partition by run_id
             order by
                 _severity_rank(verdict) desc, is_correctness desc, split = 'train' desc, metric = 'reward' asc,
-                share_lost desc, climber = 'reward' asc, climbed_to - climbed_from desc, dataset, metric, climber
+                share_lost desc, climber = 'reward' asc, climbed_to - climbed_from desc,
+                dataset asc, metric asc, climber asc
         ) = 1
 ),
 
@@ -54,8 +55,7 @@ select
     ) as evidence,
     format('Find what {} pays for, and cap it or tie it to a right answer. ', climber) || case
         when after_step is null
-            then 'To see what the model wrote, log completions: log_completions=True in TRL, or '
-                || 'trainer.rollout_data_dir in verl.'
+            then 'To see what the model wrote, set log_completions=True in TRL, or trainer.rollout_data_dir in verl.'
         when before_step = after_step
             then format('Read `runlake completions {} --step {}`.', _shell_word(name, conflicts.run_id), after_step)
         else format(
@@ -69,7 +69,9 @@ left join samples on conflicts.run_id = samples.run_id
 union all by name
 select run_id, if(max(if(split = 'train', points, 0)) < 2 * max(min_points), 'too_short', 'ok') as verdict
 from _checked_series cross join _thresholds
-where split != 'summary' and (metric = 'reward' or metric like 'rewards/%/mean' or (split != 'train' and better = 'max'))
+where
+    split != 'summary'
+    and (metric = 'reward' or metric like 'rewards/%/mean' or (split != 'train' and better = 'max'))
 group by run_id
 having
     bool_or(split = 'train' and metric = 'reward' and not _is_episode_mean(raw_keys))

@@ -54,8 +54,7 @@ select
         when verdict = 'info' then 'The model has learned to end sooner. Check that its answers lost nothing by it.'
         -- More room would only serve a model that is paid for going on.
         when tail_mean > first_value + 0.1 and tail_mean > head_mean + 0.05
-            then 'Completions grew into the limit. Read some late ones, and if they pad or repeat, fix the reward. '
-                || 'Only if they do not, give them more room.'
+            then 'Completions grew into the limit. Read some: if they pad or repeat, fix the reward before all else.'
         else format(
             'Raise {}, and check that the model emits the end token that the trainer waits for.',
             case metric

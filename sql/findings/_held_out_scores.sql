@@ -9,7 +9,10 @@ where
     split in ('eval', 'test') and window_points > 0 and not _is_class_score(metric)
     and (
         (better = 'max' and (metric = 'reward' or metric like 'rewards/%/mean'))
-        or (better is not null and regexp_matches(metric, '(?i)acc|f1|bleu|rouge|meteor|exact_match|auc|iou|map|pass|[wc]er$'))
+        or (
+            better is not null
+            and regexp_matches(metric, '(?i)acc|f1|bleu|rouge|meteor|exact_match|auc|iou|map|pass|[wc]er$')
+        )
         or regexp_matches(metric, '(^|[/_])(correct|correctness|score)$')
     )
     and not contains(metric, 'loss')

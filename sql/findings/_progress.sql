@@ -43,16 +43,22 @@ signs as (
     select run_id, rises as improved, if(is_training, trend_points, null) as trend_points, 0 as evaluations
     from trends
     union all
-    select run_id, tail_mean < (1 - no_learning_loss_share) * greatest(head_mean, first_value), null, points
+    select
+        run_id,
+        tail_mean < (1 - no_learning_loss_share) * greatest(head_mean, first_value) as improved,
+        null as trend_points,
+        points as evaluations
     from _checked_series cross join _thresholds
     where split in ('eval', 'test') and metric = 'loss' and better = 'min'
     union all
     select
         run_id,
-        direction * (tail_mean - head_mean) > if(points < 5, 0.1 * abs(head_mean), 0.01 * abs(head_mean))
-        and (points < 5 or (metric not in ('accuracy', 'reward') and abs(tail_mean - head_mean) > 2.5 * std_value)),
-        null,
-        points
+        direction * (tail_mean - head_mean) > case
+            when points < 5 then 0.1 * abs(head_mean)
+            when metric not in ('accuracy', 'reward') then greatest(0.01 * abs(head_mean), 2.5 * std_value)
+        end as improved,
+        null as trend_points,
+        points as evaluations
     from _held_out_scores
     where metric not like 'rewards/%/mean'
 ),

@@ -44,11 +44,15 @@ suspects as (
 
 courses as (
     select
-        *,
+        course.*,
+        suspects.min_value,
+        suspects.max_value,
+        reward_hacking_fall,
+        reward_hacking_critical_fall,
         (best - final) / greatest(abs(best), abs(final)) as share_lost,
         -- A function that seldom pays can go long without, so it must have paid often before.
         min_value = 0 and live_share >= 1 / 3
-        and dead_points >= greatest(if(split = 'train', min_points, 3), scored_points / 10) as has_died,
+        and dead_points >= greatest(if(course.split = 'train', min_points, 3), scored_points / 10) as has_died,
         case
             when scored_points >= 2 * min_points then 4
             -- Among a few evaluations a steady fall passes for noise, so a large one needs less.
@@ -56,7 +60,10 @@ courses as (
             else 3
         end as errors_needed
     from suspects
-    inner join _reward_courses('suspects') using (run_id, split, dataset, metric)
+    inner join _reward_courses('suspects') as course
+        on
+            suspects.run_id = course.run_id and suspects.split = course.split
+            and suspects.dataset = course.dataset and suspects.metric = course.metric
     cross join _thresholds
 )
 

@@ -9,13 +9,21 @@ create macro _reward_courses(curves) as table
 
     -- In two parts, so that the row groups of other metrics are skipped unless a run has a score of another name.
     chosen_points as (
-        select run_id, split, dataset, metric, width, step, value
-        from metrics inner join chosen using (run_id, split, dataset, metric)
-        where metric like 'rewards/%/mean'
+        select chosen.*, step, value
+        from metrics
+        inner join chosen
+            on
+                metrics.run_id = chosen.run_id and metrics.split = chosen.split
+                and metrics.dataset = chosen.dataset and metrics.metric = chosen.metric
+        where metrics.metric like 'rewards/%/mean'
         union all
-        select run_id, split, dataset, metric, width, step, value
-        from metrics inner join chosen using (run_id, split, dataset, metric)
-        where chosen.metric not like 'rewards/%/mean' and split != 'train'
+        select chosen.*, step, value
+        from metrics
+        inner join chosen
+            on
+                metrics.run_id = chosen.run_id and metrics.split = chosen.split
+                and metrics.dataset = chosen.dataset and metrics.metric = chosen.metric
+        where chosen.metric not like 'rewards/%/mean' and metrics.split != 'train'
     ),
 
     smoothed as (
@@ -29,7 +37,7 @@ create macro _reward_courses(curves) as table
         where value is not null
         window
             curve as (partition by run_id, split, dataset, metric order by step),
-            recent as (curve rows between width - 1 preceding and current row)
+            recent as (curve rows between width - 1 preceding and current row)  -- noqa: PRS
     ),
 
     marked as (
@@ -54,7 +62,7 @@ create macro _reward_courses(curves) as table
         min(if(level = best, step, null)) as best_to,
         -- The middle of the last window that was still nearer to the best than to the end.
         max(if(level >= best / 2 + final / 2, from_step // 2 + step // 2, null)) as held_until,
-        -- Of the difference between two levels. It is told from the jumps between neighbours, where a trend adds little.
+        -- Of the difference between two levels. The jumps between neighbours tell it, whatever the trend.
         sqrt(avg(jump * jump) / max(width)) as level_error,
         count_if(step > last_nonzero_step) as dead_points,
         min(if(step > last_nonzero_step, step, null)) as dead_from,

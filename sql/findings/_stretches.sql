@@ -4,7 +4,13 @@
 -- step_at_level is a stretch's first step with a value of at least that table's onset_level, where it has one.
 -- Grain: one row per run and stretch.
 create macro _stretches(curves, metric_name, other_name := null) as table
-    with cuts as (
+    with leveled as (
+        select * from query_table(curves)
+        union all by name
+        select null::double as onset_level where false
+    ),
+
+    cuts as (
         select
             run_id,
             metric,
@@ -13,7 +19,7 @@ create macro _stretches(curves, metric_name, other_name := null) as table
             spacing,
             onset_level,
             least(greatest(points // 20, 3), 50) * spacing as width
-        from (select * from query_table(curves) union all by name select null::double as onset_level where false)
+        from leveled
         where metric in (metric_name, other_name)
     ),
 

@@ -30,7 +30,7 @@ judged as (
     from losses
     left join accuracies on losses.run_id = accuracies.run_id
     window run as (partition by losses.run_id)
-    qualify row_number() over (run order by split desc, dataset) = 1
+    qualify row_number() over (run order by split desc, dataset asc) = 1
 )
 
 select

@@ -111,6 +111,11 @@ CASES = {
         "recovers": (grpo(entropy=line((10, 2.0), (60, 0.1), (100, 0.1), (150, 1.0))), "ok"),
         "low all along": (grpo(entropy=0.05), "ok"),
         "masked batches": (grpo(entropy=lambda step: 0.0 if step > 150 and step % 10 else 1.0), "ok"),
+        "falls to exactly 0": (grpo(entropy=but(lambda _: 1.0, FROM_150, 0.0)), "warning", 150, 150),
+        "all is cut off and masked": (
+            grpo(entropy=but(lambda _: 1.0, FROM_150, 0.0), completions__clipped_ratio=1.0),
+            "ok",
+        ),
         "on given text": (sft(entropy=line((10, 2.0), (100, 0.1))), "not_applicable"),
         "absent": (grpo(entropy=None), "not_logged"),
     },
@@ -225,6 +230,7 @@ CASES = {
         "two evaluations": (sft(40, eval_loss=line((20, 1.0), (40, 2.0))), "too_short"),
         "no evaluation": (sft(), "not_logged"),
     },
+    "stalled": {"finished": (sft(), "not_applicable")},
     "reward_hacking": {
         "both rise": (judged(REWARD), "ok"),
         "the other is flat": (judged(noisy(0.5, 0.2)), "ok"),
@@ -322,7 +328,7 @@ def test_every_check_has_cases():
 
 
 def test_a_healthy_run_passes_every_check(checked):
-    assert {checked["healthy-grpo", check]["outcome"] for check in CASES} == {"ok"}
+    assert {checked["healthy-grpo", check]["outcome"] for check in CASES.keys() - {"stalled"}} == {"ok"}
 
 
 def test_no_gain_early_in_a_long_run_is_only_info(checked):

@@ -1,12 +1,15 @@
 """The advice that goes with a hacked reward, and the check on real jobs."""
 
 import re
+import shlex
 import subprocess
 
 import pytest
-from lakes import Lake
+from lakes import Lake, cli
 from logged_samples import samples, write_trl
 from made_up_runs import grpo, line, noisy, write_run
+
+from runlake.cli.commands import doctor
 
 NAMES = ("plain", "lr 1e-2 (it's $HOME; *)", "-dash", "back`tick", "two  spaces")
 
@@ -60,6 +63,18 @@ def test_the_commands_show_completions_from_before_and_after(hacks, name):
     before, after = pasted(hacks, name)
     assert f"job{NAMES.index(name)} at 9," in before
     assert f"job{NAMES.index(name)} at 57," in after
+
+
+def test_a_narrow_terminal_shows_each_command_whole(hacks, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    doctor.command.main([NAMES[1], "-w", str(hacks.path)], standalone_mode=False)
+    lines = [
+        shlex.split(line) for line in capsys.readouterr().out.splitlines() if "runlake completions" in line
+    ]
+    before, after = (cli(*words[1:]).stdout for words in lines)
+    assert "job1 at 9," in before
+    assert "job1 at 57," in after
 
 
 def test_completions_of_one_step_give_one_command(hacks):
