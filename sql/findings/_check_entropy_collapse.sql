@@ -5,7 +5,8 @@ with curves as (
     select
         *,
         tail_mean = 0 and window_points >= 3 and run_id not in (
-            select run_id from _training_series where metric = 'completions/clipped_ratio' and tail_mean >= 0.8
+            select cut.run_id from _training_series as cut
+            where cut.metric = 'completions/clipped_ratio' and cut.tail_mean >= 0.8
         ) as is_gone
     from _training_series cross join _thresholds
     where metric = 'entropy' and max_value > 0 and run_id in (select run_id from _checked_runs where is_rl)

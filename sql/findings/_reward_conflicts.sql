@@ -51,7 +51,7 @@ courses as (
         reward_hacking_critical_fall,
         (best - final) / greatest(abs(best), abs(final)) as share_lost,
         -- A function that seldom pays can go long without, so it must have paid often before.
-        min_value = 0 and live_share >= 1 / 3
+        min_value = 0 and live_share >= 1 / 3 and (course.split = 'train' or live_mean >= 0.05)
         and dead_points >= greatest(if(course.split = 'train', min_points, 3), scored_points / 10) as has_died,
         case
             when scored_points >= 2 * min_points then 4

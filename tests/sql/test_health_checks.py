@@ -252,6 +252,8 @@ CASES = {
             grpo(60, eval_reward=line((20, 0.16), (40, 0.09), (60, 0.06))),
             "ok",
         ),
+        "held-out score dies": (grpo(eval_accuracy=lambda step: 0.1 * (step <= 40)), "critical", 60, 60),
+        "one lucky held-out answer": (grpo(eval_accuracy=lambda step: 0.01 * (step == 20)), "ok"),
         "nothing climbs": (grpo(rewards__accuracy__mean=FALLS, reward=0.5), "ok"),
         "the total falls too": (judged(FALLS, reward=FALLS), "ok"),
         "right answers cost length": (grpo(rewards__length__mean=FALLS), "ok"),
