@@ -427,3 +427,9 @@ def test_real_grpo_runs(grpo_lake):
     }
     assert found["003", "reward_changed"][1] == 651
     assert found["003", "grad_spike"][1] == 2783
+
+
+def test_real_runs_that_only_guess_are_found(public_lake):
+    guessing = public_lake.column("select name from findings where evidence like '%as when guessing%'")
+    assert {"run-23", "run-34", "run-45", "surely-zoe__NLP244-quest4/results"} <= set(guessing)
+    assert public_lake.rows("from findings where check_name in ('reward_hacking', 'grad_spike')") == []
