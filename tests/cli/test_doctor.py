@@ -39,7 +39,7 @@ def test_the_table_has_evidence_and_advice_and_tells_what_was_not_checked(clinic
     assert "30% of completions were cut off" in result.stdout
     assert "truncation: Raise max_completion_length" in result.stdout
     assert "2 findings in 2 of 3 runs: 1 warning, 1 info." in result.stderr
-    assert "not logged: entropy_collapse in 1 run." in result.stderr
+    assert "not logged: entropy_collapse in 1 run, stalled in 1 run." in result.stderr
 
 
 def test_all_tells_fine_from_not_logged(clinic):
