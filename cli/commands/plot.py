@@ -7,6 +7,7 @@ import click
 
 from ...ui.chart_style import PALETTE
 from ...warehouse.errors import RunlakeError
+from ...warehouse.query.choices import AXIS_LABELS
 from ..charts.legend import POSITIONS
 from ..options import Target, target_options
 from ..selection_options import group_by_option, where_option
@@ -16,6 +17,13 @@ if TYPE_CHECKING:
     from ...warehouse.query.lines import Lines, LinesRequest
     from ...warehouse.query.session import Session
     from ..charts.chart import Chart
+
+
+class _AxisOrMetric(click.Choice):
+    """Offers the axes, and takes any other text for a metric."""
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        return value
 
 
 def _inches(
@@ -39,6 +47,7 @@ def _inches(
 @click.option(
     "-x",
     "--axis",
+    type=_AxisOrMetric(AXIS_LABELS),
     metavar="AXIS",
     default="step",
     help="The x axis: step, epoch, tokens, time, progress or a metric. Default: step.",

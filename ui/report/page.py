@@ -12,9 +12,9 @@ import polars as pl
 from jinja2.utils import htmlsafe_json_dumps
 from plotly.offline import get_plotlyjs
 
+from ...warehouse.query.choices import AXIS_LABELS
 from ...warehouse.query.comparability import comparison_warnings
 from ...warehouse.query.line_choice import runs_to_draw
-from ...warehouse.query.lines import AXIS_LABELS
 from ...warehouse.query.metric_lookup import resolve_metric
 from ...warehouse.query.run_filter import among
 from ...warehouse.query.run_selection import group_runs, groups_query

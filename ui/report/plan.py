@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from ...warehouse.query.lines import AXIS_LABELS
+from ...warehouse.query.choices import AXIS_LABELS
 from ...warehouse.query.run_filter import among
 from ...warehouse.query.session import Session
 

@@ -8,6 +8,13 @@ from ..errors import RunlakeError
 # What stands for a whole curve.
 Figure = Literal["tail_mean", "last_value", "best_value", "gain"]
 FIGURES: tuple[str, ...] = get_args(Figure)
+AXIS_LABELS = {
+    "step": "step",
+    "epoch": "epoch",
+    "tokens": "tokens",
+    "time": "seconds since the start",
+    "progress": "share of planned steps",
+}
 
 
 def require_choice(argument: str, given: str, choices: Collection[str]) -> None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import RunlakeError
 from ..wording import listed, nearest
+from .choices import AXIS_LABELS
 from .comparability import comparison_warnings
 from .line_choice import Subject, choose_subjects, find_curve, find_curves, runs_to_draw
 from .line_points import Band, Curve, Path, Spread, group_means, non_finite_marks, placed_runs, run_paths
@@ -14,14 +15,6 @@ from .run_selection import group_runs
 
 if TYPE_CHECKING:
     from .session import Session
-
-AXIS_LABELS = {
-    "step": "step",
-    "epoch": "epoch",
-    "tokens": "tokens",
-    "time": "seconds since the start",
-    "progress": "share of planned steps",
-}
 
 
 class LinesRequest(NamedTuple):
