@@ -12,7 +12,7 @@ import jinja2
 from jinja2.utils import htmlsafe_json_dumps
 from pydantic_core import to_json
 
-from ..warehouse.query.lines import AXIS_LABELS
+from ..warehouse.query.choices import AXIS_LABELS
 from ..warehouse.version import VERSION
 from .chart_style import PALETTE
 

@@ -6,12 +6,24 @@ with curves as (
 ),
 
 suspects as (
-    select * from curves
-    where points >= min_points and min_value < max_value and (
+    select
+        *,
+        -- It rose all along, and the noise at its end explains both its peak and its last value.
+        coalesce(
+            direction * (tail_mean - mean_value) > 0.3 * abs(tail_mean - head_mean)
+            and direction * (tail_mean - head_mean) > 3 * change_error and window_points >= 10
+            and greatest(direction * min_value, direction * max_value) < direction * tail_mean + 4 * tail_std
+            and direction * last_value > direction * tail_mean - 2.5 * tail_std
+            and tail_std < 1.5 * head_std, false
+        ) as is_steady
+    from curves
+    where finite_points >= min_points and min_value < max_value and (
         was_redefined or (metric = 'loss' and last_value = 0)
-        or least(direction * tail_mean, direction * last_value)
-        <= divergence_gain_lost * direction * head_mean
-        + (1 - divergence_gain_lost) * greatest(direction * min_value, direction * max_value)
+        or (
+            not is_steady and least(direction * tail_mean, direction * last_value)
+            <= divergence_gain_lost * direction * head_mean
+            + (1 - divergence_gain_lost) * greatest(direction * min_value, direction * max_value)
+        )
     )
 ),
 
@@ -30,7 +42,7 @@ judged as (
     select
         *,
         case
-            when points < min_points then 'too_short'
+            when finite_points < min_points then 'too_short'
             when is_zeroed then 'critical'
             when
                 best - final > greatest(
@@ -48,15 +60,20 @@ select
     split,
     dataset,
     metric,
-    if(is_zeroed, zero_step, turning_step) as step,
+    case
+        when not is_zeroed then turning_step
+        when min_value = 0 and abs(step_at_min::double - zero_step) <= 50 * spacing then step_at_min
+        else zero_step
+    end as step,
     direction * if(is_zeroed, 0, final) as observed,
     direction * if(is_zeroed, last_nonzero, best) as baseline,
     if(
         is_zeroed,
         format('loss drops from {} to exactly 0 near step {} and stays there.', _figure(baseline), step),
         format(
-            '{} went from {} to {} at its best, turned near step {} and ends at {}.',
-            metric, _figure(direction * opening), _figure(baseline), step, _figure(observed)
+            '{} {} {} at its best, turned near step {} and ends near {}.',
+            metric, if(best = opening, 'began with', format('went from {} to', _figure(direction * opening))),
+            _figure(baseline), step, _figure(observed)
         )
     ) as evidence,
     if(

@@ -4,8 +4,8 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from ...warehouse.query.choices import AXIS_LABELS
 from ...warehouse.query.headlines import headline_places
-from ...warehouse.query.lines import AXIS_LABELS
 from ...warehouse.query.run_filter import among
 from ...warehouse.query.session import Session
 

@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .choices import require_choice
+from .choices import AXIS_LABELS, require_choice
 from .definitions import quote_text
-from .lines import AXIS_LABELS
 from .narrowing import narrowed_tables
 from .run_filter import id_list
 from .run_selection import given_groups
