@@ -31,7 +31,9 @@ def launch(driver):
         path = shutil.which("firefox") or shutil.which("firefox-esr") or missing("no Firefox on PATH")
         return driver.firefox.launch(channel="moz-firefox", executable_path=path)
     path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    return driver.chromium.launch(executable_path=path or missing("no Chromium on PATH"), args=_OFF_THE_NETWORK)
+    return driver.chromium.launch(
+        executable_path=path or missing("no Chromium on PATH"), args=_OFF_THE_NETWORK
+    )
 
 
 @pytest.fixture(scope="module")

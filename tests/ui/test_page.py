@@ -48,7 +48,9 @@ def test_it_opens_on_the_reward_of_the_main_runs(page):
 
 
 def test_the_table_has_the_figures_of_sql_and_sorts(page, plotted_lake):
-    ranked = plotted_lake.rows("select name, tail_mean from leaderboard where key = 'train/reward' order by 2 desc")
+    ranked = plotted_lake.rows(
+        "select name, tail_mean from leaderboard where key = 'train/reward' order by 2 desc"
+    )
     page.press("train/reward")
     assert [(row["name"], float(row["train/reward"])) for row in page.rows("Runs")[:7]] == ranked
     page.press("train/reward")
@@ -89,7 +91,9 @@ def test_a_filter_keeps_the_runs_that_sql_keeps(page, plotted_lake, typed, condi
     expected = plotted_lake.column(f"select name from runs join run_params using (run_id) where {condition}")
     page.type("Filter runs", typed)
     assert expected and sorted(page.names()) == sorted(expected)
-    assert sorted(page.tab.locator(".legend a").evaluate_all("all => all.map(a => a.title)")) == sorted(expected)
+    assert sorted(page.tab.locator(".legend a").evaluate_all("all => all.map(a => a.title)")) == sorted(
+        expected
+    )
 
 
 @pytest.mark.parametrize(
@@ -189,7 +193,7 @@ def test_compare_has_the_figures_of_sql(page, plotted_lake):
     assert (groups["fast-*"]["Mean"], groups["slow-*"]["Difference"]) == ("60.5 ± 2.5", "-39 ± 2.3")
     (effect,) = plotted_lake.column("select effect from param_effects('reward')")
     assert page.rows("Effects")[0]["Effect"].startswith(f"{effect:+.0f} ± ")
-    assert [row["Setting"] for row in page.rows("What differs")] == ["learning_rate", "seed"]
+    assert [row["Setting"] for row in page.rows("What differs")] == ["learning_rate", "state.max_steps", "seed"]
     assert sorted(page.figure("learning_rate")["data"][0]["y"]) == [20.5, 21.5, 22.5, 59.5, 60.5, 61.5]
 
 
@@ -208,7 +212,9 @@ def test_names_and_keys_stay_text(page):
 
 def test_a_chart_downloads_as_a_picture_that_says_how_it_was_made_and_as_csv(page):
     page.go("filter=fast&lines=margin&smoothing=5")
-    page.tab.evaluate("() => { const own = Plotly.toImage; Plotly.toImage = (f, o) => own((window.made = f), o); }")
+    page.tab.evaluate(
+        "() => { const own = Plotly.toImage; Plotly.toImage = (f, o) => own((window.made = f), o); }"
+    )
     assert page.download("Picture of train/reward").read_bytes().startswith(b"\x89PNG")
     subtitle = page.tab.evaluate("made.layout.title.subtitle.text")
     assert subtitle == "Bands: mean and 95&#37; interval · smoothed over 5 points"

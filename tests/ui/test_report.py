@@ -1,4 +1,4 @@
-"""What goes into the report. test_report_page.py opens it in a browser."""
+"""What goes into the report. test_page.py opens it in a browser."""
 
 import base64
 import gzip
@@ -18,16 +18,26 @@ from runlake.ui.report import page as report_page
 from runlake.ui.report.plan import Key, plan_bands, plan_curves
 
 
+def opened(packed):
+    return json.loads(gzip.decompress(base64.b64decode(packed)))
+
+
 def report(lake, *arguments):
+    """The frozen data with its overview unpacked, the page, and what the command said."""
     result = lake.cli("report", *arguments)
     assert (result.exit_code, result.stdout) == (0, ""), result.output
     page = Path("report.html").read_text("utf-8")
-    return json.loads(re.search(r'id="data">(.*?)</script>', page)[1]), page, result.stderr
+    data = json.loads(re.search(r'id="frozen">(.*?)</script>', page)[1])
+    return data | opened(data["overview"]), page, result.stderr
 
 
 def unpacked(data, key):
-    (pack,) = [pack for pack in data["keys"] if pack["key"] == key]
-    return json.loads(gzip.decompress(base64.b64decode(pack["packed"])))
+    (pack,) = [pack for pack in data["packs"] if pack["key"] == key]
+    return opened(pack["packed"])
+
+
+def by_name(data, values):
+    return dict(zip(data["table"]["facts"]["name"], values, strict=True))
 
 
 def test_thinned_keeps_the_extremes_of_each_stretch(plotted_lake):
@@ -58,14 +68,15 @@ def test_a_long_curve_keeps_its_spikes_and_is_smoothed_as_in_sql(plotted_lake):
 def test_runs_where_and_metric_choose_what_is_in_it(plotted_lake):
     arguments = ["fast-*", "slow-1", "--where", "seed < 3", "--metric", "num_tokens", "--group-by", "seed"]
     data, _, said = report(plotted_lake, *arguments)
-    assert [(run["name"], run["group"], run["params"]) for run in data["runs"]] == [
-        ("fast-1", "seed=1", [pytest.approx(3e-5), 1]),
-        ("fast-2", "seed=2", [pytest.approx(3e-5), 2]),
-        ("slow-1", "seed=1", [1e-5, 1]),
-    ]
-    assert data["params"] == ["learning_rate", "seed"]
-    assert [pack["key"] for pack in data["keys"][:2]] == ["train/num_tokens", "train/reward"]
-    groups = unpacked(data, "train/reward")["groups"]
+    assert by_name(data, data["columns"]["chosen_group"]) == {
+        "fast-1": "seed=1",
+        "fast-2": "seed=2",
+        "slow-1": "seed=1",
+    }
+    assert by_name(data, data["columns"]["learning_rate"])["slow-1"] == 1e-5
+    assert data["settings"] == ["learning_rate", "seed"]
+    assert [pack["key"] for pack in data["packs"][:2]] == ["train/num_tokens", "train/reward"]
+    groups = data["comparisons"]["train/reward"]["groups"]["rows"]
     assert [(row["group_name"], row["n"], row["mean"]) for row in groups] == [
         ("seed=1", 2, 40),
         ("seed=2", 1, 60.5),
@@ -75,20 +86,20 @@ def test_runs_where_and_metric_choose_what_is_in_it(plotted_lake):
 
 def test_it_takes_the_runs_that_other_commands_take(paired_lake):
     data, page, said = report(paired_lake)
-    runs = [(run["name"], run["group"], run["set_aside"]) for run in data["runs"]]
-    assert runs == [("a-1", "a-*", None), ("a-2", "a-*", None), ("a-3", None, "stopped early")]
+    assert by_name(data, data["columns"]["stopped_early"]) == {"a-1": False, "a-2": False, "a-3": True}
+    assert {group: len(own) for group, own in data["groups"].items()} == {"a-*": 2}
     for omission in ("in another run: a-4.", "a-3 (step 3)"):
         assert omission in page and omission in said
 
     data, _, _ = report(paired_lake, "a-*", "a-4")
-    assert (data["runs"][-1]["name"], data["runs"][-1]["set_aside"]) == ("a-4", "excluded")
+    assert by_name(data, data["table"]["facts"]["set_aside"])["a-4"] == "excluded"
     assert {n for band in unpacked(data, "train/reward")["bands"] for n in band["n"]} == {2}
 
 
 def test_mixed_variants_are_warned_of_and_no_path_gets_in(plotted_lake):
-    _, page, said = report(plotted_lake, "slow-1", "other-reward", MARKUP, "--where", "'<u>' != ''")
+    data, page, said = report(plotted_lake, "slow-1", "other-reward", MARKUP, "--where", "'<u>' != ''")
     assert "different reward functions" in said
-    assert str(plotted_lake.path.parent) not in page
+    assert str(plotted_lake.path.parent) not in page + json.dumps(data)
     assert MARKUP not in page and "<u>'" not in page
 
 
@@ -109,11 +120,11 @@ def test_it_stays_within_its_size_and_says_what_it_left_out(lake, src, monkeypat
 
     data, page, said = report(lake, "--metric", "metric_39")
     assert len(page.encode()) <= limit
-    assert [run["name"] for run in data["runs"]] == [f"sweep-{run:02}" for run in range(1, 13)]
-    included = [pack["key"] for pack in data["keys"]]
+    assert sorted(data["table"]["facts"]["name"]) == [f"sweep-{run:02}" for run in range(1, 13)]
+    included = [pack["key"] for pack in data["packs"]]
     assert included[:2] == ["train/metric_39", "train/loss"] and len(included) < len(names)
     assert [max(curve["value"]) for curve in unpacked(data, "train/loss")["curves"]] == [1000] * 12
-    named = re.search(r"The metrics left out are (.*)\.", page)[1].split(", ")
+    named = re.search(r'The metrics left out are ([^"]*)\.', page)[1].split(", ")
     assert sorted(named + included) == [f"train/{name}" for name in names]
     for omission in ("1 least recently active of 13 runs", f"{len(named)} of 41 metrics", "the bands of"):
         assert omission in page and omission in said
@@ -122,7 +133,7 @@ def test_it_stays_within_its_size_and_says_what_it_left_out(lake, src, monkeypat
 def test_the_plan_gives_up_detail_before_metrics():
     keys = [Key(f"train/{n}", {f"run{run}": 3000 for run in range(100)}) for n in range(20)]
     plans = [plan_curves(keys, room) for room in (1e9, 1e7, 5e5, 0)]
-    assert [len(kept) for _, kept in plans] == [20, 20, 9, 1]
+    assert [len(kept) for _, kept in plans] == [20, 20, 8, 1]
     buckets = [detail.leading_buckets for detail, _ in plans]
     assert buckets[0] > buckets[1] > buckets[2]
 
@@ -141,8 +152,35 @@ def test_findings_and_params_that_do_not_fit_are_counted(lake, src, monkeypatch)
         write_args(src / f"sick-{run}", **{f"setting_{number:02}": run for number in range(23)})
     lake.ingest(src)
     monkeypatch.setattr(report_overview, "_FINDINGS_BYTES", 0)
-    _, page, _ = report(lake)
-    assert "2 least severe of 2 findings" in page and "3 of 23 params" in page
+    monkeypatch.setattr(report_overview, "_PARAMS_BYTES", 800)
+    data, _, said = report(lake)
+    kept = data["table"]["params"]
+    dropped = int(re.search(r"too many: (\d+) params", said)[1])
+    assert 0 < len(data["settings"]) < 23 and set(data["settings"]) <= set(kept) and dropped >= 23 - len(kept)
+    assert [finding["check_name"] for finding in data["health"]["findings"]] == ["non_finite"] * 2
+    assert "the evidence of findings that are not critical" in said
+
+
+def test_every_nan_is_marked(lake, src):
+    write_state(src / "holed", [{"step": n, "loss": n if n % 2 else float("nan")} for n in range(1, 1001)])
+    lake.ingest(src)
+    (marks,) = unpacked(report(lake)[0], "train/loss")["marks"]
+    assert marks["step"] == list(range(2, 1001, 2))
+
+
+def test_it_opens_neither_on_many_small_trials_nor_on_demos(lake, src):
+    keys = ("reward", "reward_std", "kl", "entropy", "rewards/right/mean", "completions/mean_length")
+    for name, steps in {"main-1": 60, "main-2": 60, "demo": 4}.items():
+        noise = random.Random(name)
+        write_state(
+            src / name, [{"step": n, **{key: noise.random() for key in keys}} for n in range(1, steps + 1)]
+        )
+    for trial in range(5):
+        write_state(src / "search" / f"trial-{trial}", entries(12, trial))
+    lake.ingest(src)
+    table = report(lake)[0]["table"]
+    names = dict(zip(table["facts"]["run_id"], table["facts"]["name"], strict=True))
+    assert sorted(map(names.get, table["opening"])) == ["main-1", "main-2"]
 
 
 def test_rounding_keeps_extreme_values(lake, src):

@@ -36,7 +36,7 @@ def differing_params(
         f"select param, list(run_id), list(value_text) from _param_differences({id_list(run_ids)}) "
         "where distinct_values > 1 and kind in ('setting', 'seed') "
         "group by param, kind, runs_recording, distinct_values "
-        "order by kind = 'seed', runs_recording desc, contains(param, '.'), distinct_values desc, param"
+        "order by kind = 'seed', contains(param, '.'), runs_recording desc, distinct_values desc, param"
     ).rows
     # The trainer's state repeats some of its arguments.
     repeated = {f"state.{param}" for param, _, _ in rows}

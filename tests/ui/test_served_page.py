@@ -1,0 +1,196 @@
+"""What only the served page does, in a browser: following loads, edits, completions and SQL."""
+
+import csv
+import math
+
+import polars
+import pytest
+from browser_page import browser as browser
+from browser_page import opened
+from lakes import Lake
+from logged_samples import samples, write_trl
+from pytest import approx
+from trainer_logs import write_args, write_file, write_state
+from ui_server import ui_server
+
+pytestmark = pytest.mark.slow
+
+LONG = 6000
+
+
+def history(steps, seed):
+    return [
+        {"step": step, "reward": step / 10 + seed, "reward_std": 0.1, "rewards/right/mean": step / 10}
+        | {"rewards/format/mean": seed, "completions/clipped_ratio": 0.9 if seed == 2 else 0.0}
+        for step in range(1, steps + 1)
+    ]
+
+
+def write_runs(src):
+    for seed in (1, 2):
+        write_state(src / f"job-{seed}" / "checkpoint-10", history(10, seed))
+        write_state(src / f"job-{seed}", history(20, seed))
+        write_args(src / f"job-{seed}", learning_rate=0.1, seed=seed)
+    for step in (5, 15):
+        write_trl(src / "job-1", step, samples(step, "<b>one</b>"))
+    losses = (math.nan if step % 3 == 0 else math.sin(step) for step in range(1, LONG + 1))
+    write_state(src / "long", [{"step": step, "loss": loss} for step, loss in enumerate(losses, 1)])
+    write_file(src / "pointer" / "trainer_state.json", "version https://git-lfs.github.com/spec/v1\n")
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("served")
+    write_runs(folder / "src")
+    lake = Lake(folder / "lake")
+    lake.ingest(folder / "src")
+    with ui_server("-w", lake.path, "--prefix", "/user/me") as address:
+        yield lake, address
+
+
+@pytest.fixture(scope="module")
+def one_page(browser, served):
+    with opened(browser, served[1]) as page:
+        yield page
+
+
+@pytest.fixture
+def page(one_page):
+    one_page.go()
+    return one_page
+
+
+def test_from_an_empty_directory_to_runs_that_grow_without_losing_the_view(browser, src, lake):
+    with ui_server(src, "-w", lake.path) as address, opened(browser, address) as page:
+        assert page.names() == [] and str(src) in page.said()
+        write_runs(src)
+        page.until(lambda: page.legend() == ["job-1", "job-2"])
+        page.tick("job-2")
+        page.choose("Smoothing", 5)
+        page.drag("train/reward", 12, 20)
+        zoomed, view = page.span("train/reward"), page.tab.url
+
+        write_state(src / "job-2", history(40, 2))
+        page.until(lambda: "40" in [row["steps_done"] for row in page.rows("Runs")])
+        assert (page.span("train/reward"), page.tab.url, page.legend()) == (zoomed, view, ["job-2"])
+        page.press("Zoom out")
+        exact = dict(lake.rows("select x, smoothed from smoothed_curves('reward', 5) where name = 'job-2'"))
+        assert len(exact) == 40 and page.line("train/reward", "job-2") == approx(exact)
+
+
+def test_zooming_fetches_finer_points_and_every_nan_is_marked(page, served):
+    page.tick("long")
+    exact = dict(served[0].rows("select step, value from curves where name = 'long' and value is not null"))
+    assert len(page.line("train/loss", "long")) < 1000
+    assert set(page.figure("train/loss")["data"][-1]["x"]) == {None, *range(3, LONG + 1, 3)}
+    rows = list(csv.DictReader(page.download("CSV of train/loss").read_text().splitlines()))
+    assert len(rows) == LONG and sum(row["logged"] == "NaN" for row in rows) == LONG // 3
+
+    page.drag("train/loss", 3000, 3400)
+    low, high = page.span("train/loss")
+    drawn = page.line("train/loss", "long")
+    assert {x: y for x, y in exact.items() if low <= x <= high}.items() <= drawn.items()
+
+
+def test_a_click_on_a_reward_curve_shows_what_the_model_wrote_there(page):
+    page.tick("job-1")
+    page.click_at("train/reward", 5)
+    page.until(lambda: page.texts(".completion") == [f"<b>one</b> at 5, try {n}" for n in (0, 1)])
+    assert [shape["x0"] for shape in page.figure("train/reward")["layout"]["shapes"]] == [5, 10]
+    page.click_at("train/reward", 14)
+    page.until(lambda: "Step 14 has none, so these are of step 15" in page.said())
+    page.choose("Order", "best")
+    assert page.texts(".completion") == [f"<b>one</b> at 15, try {n}" for n in (1, 0)]
+    assert page.rows("Logs")[0]["Format"] == "trainer_state"
+    assert {"Param": "seed", "Value": "1"} in page.rows("Params")
+
+
+def test_edits(browser, src, lake):
+    write_runs(src)
+    lake.ingest(src)
+    with ui_server("-w", lake.path) as address, opened(browser, address) as page:
+        page.tick("job-2")
+        page.press("Tag")
+        page.type("Tag", "data")
+        page.type("Value", "<i>new</i>")
+        page.press("Save")
+        page.press("Rename")
+        page.type("Name", "job-1")
+        page.press("Save")
+        assert "already names the run" in page.said()
+        page.type("Name", "second")
+        page.press("Save")
+        page.press("Exclude")
+        assert page.legend() == ["second"] and page.texts(".run-list th .badge") == ["excluded"]
+        assert lake.rows("select name, tag, tag_value from tags join runs using (run_id) order by tag") == [
+            ("second", "data", "<i>new</i>"),
+            ("second", "excluded", "true"),
+        ]
+        page.go("screen=findings&filter=second")
+        page.press("Acknowledge")
+        assert lake.column("select check_name from findings where acknowledged") == ["truncation"]
+        page.press("Reopen")
+        assert lake.column("select check_name from findings where acknowledged") == []
+
+    with ui_server("-w", lake.path, "--read-only") as address, opened(browser, address) as page:
+        page.follow("second")
+        assert page.texts(".finding") and not {"Tag", "Exclude", "Acknowledge"} & set(page.texts("button"))
+
+
+def test_a_charts_sql_opens_in_the_editor_with_its_rows_chart_and_downloads(page):
+    page.tick("job-2")
+    drawn = page.line("train/reward", "job-2")
+    page.press("SQL of train/reward")
+    page.follow("Open in SQL")
+    assert {float(row["x"]): float(row["smoothed"]) for row in page.rows("Result")} == approx(drawn)
+    assert page.line("smoothed by x", "job-2") == drawn
+    for label, read in (("Download CSV", polars.read_csv), ("Download Parquet", polars.read_parquet)):
+        assert dict(read(page.download(label)).select("x", "value").rows()) == drawn
+
+
+def test_the_editor_has_the_schema_and_examples_and_can_cancel(page):
+    page.follow("SQL")
+    page.type("Find a table or column", "gain_se")
+    page.tab.get_by_text("leaderboard view").click()
+    page.until(lambda: "Standard error of the gain" in page.said())
+    page.choose("Examples", "Which runs really learned?")
+    assert {row["name"] for row in page.rows("Result")} == {"job-1", "job-2"}
+
+    page.type("Query", "select sum(hash(range)) from range(1000000000000)")
+    page.tab.get_by_role("button", name="Run", exact=True).click()
+    page.tab.wait_for_timeout(500)
+    page.press("Cancel")
+    assert "cancelled" in page.said()
+    page.type("Query", "from run_sumary")
+    page.press("Run")
+    assert "Did you mean run_summary" in page.said() and page.texts(".result td") == []
+
+
+def test_loads_names_rejected_files_with_the_fix(page):
+    page.follow("Loads")
+    (file,) = page.rows("Files")
+    assert file["State"] == "rejected" and "git lfs pull" in file["Why, and the fix"]
+    assert page.texts("h1")[0].startswith("Last checked")
+
+
+@pytest.mark.parametrize(
+    ("view", "said"),
+    [
+        ("screen=run&run=gone", "no such run"),
+        ("screen=nowhere", "no screen called nowhere"),
+        ("filter=nothing", "No run passes the filter"),
+        ("search=nothing", "logs a metric with"),
+        ("axis=sideways", "axis cannot be sideways"),
+        ("screen=compare&filter=long", "two runs or more"),
+    ],
+)
+def test_an_empty_or_failed_view_says_why(page, view, said):
+    page.go(view)
+    assert said in page.said()
+
+
+def test_it_says_when_there_is_no_warehouse_and_when_the_server_is_gone(browser, lake):
+    with ui_server("-w", lake.path) as address, opened(browser, address) as page:
+        assert "runlake ui PATH" in page.said()
+        address.process.terminate()
+        page.until(lambda: "The server does not answer" in page.said())
