@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import page_speed
 import trees
 from tensorboard_speed import write_event_file
 from timing import RUNLAKE, Command, in_turn, measure
@@ -200,9 +201,53 @@ def tensorboard(scratch: Path, rounds: int) -> None:
     row("", ours, theirs, f"{theirs.seconds / ours.seconds:.1f} times faster")
 
 
+def page(scratch: Path, rounds: int) -> None:
+    lake = scratch / "lab-lake"
+    measure(ingest(lake, trees.tree(scratch, "lab")))
+    with page_speed.chromium() as browser:
+        tries = [page_speed.workspace(browser, lake) for _ in range(rounds)]
+    heading("The workspace on 100 M points", "Seconds")
+    for name in tries[0]:
+        row(name, f"{statistics.median(one[name] for one in tries):,.2f}")
+
+
+def first_chart(scratch: Path, rounds: int) -> None:
+    tree, lake, peer = scratch / "event-runs", scratch / "output", scratch / "tensorboard" / "bin"
+    if not tree.exists():
+        for number in range(200):
+            write_event_file(tree / f"run-{number:03}", 10_000, seed=number)
+    if not peer.exists():
+        subprocess.run([sys.executable, "-m", "venv", peer.parent], check=True)
+        subprocess.run([peer / "pip", "install", "--quiet", "tensorboard"], check=True)
+    seconds = []
+    with page_speed.chromium() as browser:
+        for _ in range(rounds):
+            shutil.rmtree(lake, ignore_errors=True)
+            ours = [page_speed.to_our_first_chart(browser, tree, lake) for _ in range(2)]
+            seconds.append(
+                [*ours, page_speed.to_tensorboards_first_chart(browser, peer / "tensorboard", tree)]
+            )
+    heading("From the command to the first chart", "runlake, cold", "runlake, again", "TensorBoard")
+    row(
+        "200 runs of 10,000 scalars",
+        *(f"{statistics.median(own):.2f} s" for own in zip(*seconds, strict=True)),
+    )
+
+
 PARTS: dict[str, Callable[[Path, int], None]] = {
     part.__name__: part
-    for part in (first_loads, scale, tracker_copies, queries, library, start_up, one_large_log, tensorboard)
+    for part in (
+        first_loads,
+        scale,
+        tracker_copies,
+        queries,
+        library,
+        start_up,
+        one_large_log,
+        tensorboard,
+        page,
+        first_chart,
+    )
 }
 
 

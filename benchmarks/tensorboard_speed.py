@@ -17,10 +17,10 @@ TAGS = (
 _START = 1_700_000_000
 
 
-def write_event_file(folder: Path, scalars: int = 1_000_000) -> Path:
+def write_event_file(folder: Path, scalars: int = 1_000_000, seed: int = 0) -> Path:
     """One scalar to an event, as PyTorch's add_scalar writes them."""
     folder.mkdir(parents=True, exist_ok=True)
-    path, values = folder / f"events.out.tfevents.{_START}.benchmark.1.0", random.Random(0)
+    path, values = folder / f"events.out.tfevents.{_START}.benchmark.1.0", random.Random(seed)
     with path.open("wb") as file:
         file.write(_record(b"\x09" + struct.pack("<d", _START) + _field(3, b"brain.Event:2")))
         for index in range(scalars):

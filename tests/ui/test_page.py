@@ -193,7 +193,11 @@ def test_compare_has_the_figures_of_sql(page, plotted_lake):
     assert (groups["fast-*"]["Mean"], groups["slow-*"]["Difference"]) == ("60.5 ± 2.5", "-39 ± 2.3")
     (effect,) = plotted_lake.column("select effect from param_effects('reward')")
     assert page.rows("Effects")[0]["Effect"].startswith(f"{effect:+.0f} ± ")
-    assert [row["Setting"] for row in page.rows("What differs")] == ["learning_rate", "state.max_steps", "seed"]
+    assert [row["Setting"] for row in page.rows("What differs")] == [
+        "learning_rate",
+        "state.max_steps",
+        "seed",
+    ]
     assert sorted(page.figure("learning_rate")["data"][0]["y"]) == [20.5, 21.5, 22.5, 59.5, 60.5, 61.5]
 
 
