@@ -127,7 +127,7 @@ def test_length_and_reward(answer):
 
 
 def test_the_example_runs_are_healthy(answer):
-    assert by_name(answer("are sick"), "passed") == {"sft": 5, "dpo": 5} | dict.fromkeys(FAST + SLOW, 11)
+    assert by_name(answer("are sick"), "passed") == {"sft": 5, "dpo": 5} | dict.fromkeys(FAST + SLOW, 12)
 
 
 def test_repeated_evaluations(answer):

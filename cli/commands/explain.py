@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from ...warehouse.query.effects import explain
 from ...warehouse.wording import counted, listed
 from ..comparing.figures import clipped
 from ..options import Target, format_option, target_options
@@ -46,6 +45,8 @@ def command(
     Each setting that varies in a sweep gets its effect, adjusted for the others, with an interval. Seeds are
     replicates. Settings that changed together, and so cannot be told apart, are named.
     """
+    from ...warehouse.query.effects import explain
+
     answer = target.read(lambda session: explain(session, metric, runs, where, figure, pooled))
     if output_format != "table":
         print_rows(answer.frame.columns, answer.frame.rows(), output_format)

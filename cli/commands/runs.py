@@ -52,13 +52,10 @@ def command(
 
 
 def _for_people(run: dict[str, Any]) -> dict[str, Any]:
-    active, is_under_way = (
-        run["last_activity_at"],
-        run["status"] != "finished" and run["progress"] is not None,
-    )
+    active, share = run["last_activity_at"], None if run["status"] == "finished" else run["progress"]
     return run | {
         "steps": run["steps_done"],
-        "progress": f"{int(run['progress'] * 100)}%" if is_under_way else None,
+        "progress": None if share is None else f"{int(share * 100)}%",
         "left": _duration(run["seconds_left"]),
         "age": _duration(active and (datetime.now(UTC) - active).total_seconds()),
     }

@@ -23,7 +23,8 @@ create macro _opening_runs(run_ids, most) as table
     lately as (
         select candidates.*
         from candidates
-        qualify coalesce(epoch(max(candidates.last_activity_at) over ()) - epoch(candidates.last_activity_at), 0)
+        qualify
+            coalesce(epoch(max(candidates.last_activity_at) over ()) - epoch(candidates.last_activity_at), 0)
             <= 30 * 86400
     ),
 

@@ -5,4 +5,6 @@ create macro _points_within(keys, axis, smoothing, run_ids, low, high) as table
     from _curve_points(keys, axis, smoothing, run_ids) as logged
     where isfinite(logged.x)
     window curve as (partition by logged.run_id, logged.key order by logged.step)
-    qualify low is null or (lead(logged.x, 1, logged.x) over curve >= low and lag(logged.x, 1, logged.x) over curve <= high)
+    qualify
+        low is null
+        or (lead(logged.x, 1, logged.x) over curve >= low and lag(logged.x, 1, logged.x) over curve <= high)

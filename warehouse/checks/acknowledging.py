@@ -17,7 +17,7 @@ def store(transaction: Transaction, findings: Sequence[Finding], undo: bool) -> 
     merged_into = {former_id: run_id for run_id, former_id, _ in labels.run_aliases(transaction)}
 
     def key(row: Finding) -> tuple[str, str]:
-        return merged_into.get(row["run_id"], row["run_id"]), row["check_name"]
+        return merged_into.get(row["run_id"]) or row["run_id"], row["check_name"]
 
     replaced = set(map(key, findings))
     rows = [row for row in parquet.to_rows(transaction.read(ACKNOWLEDGEMENTS)) if key(row) not in replaced]
