@@ -1,6 +1,8 @@
 """The routes by which the page reads figures and makes edits. Each is a call of the library."""
 
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,6 +12,7 @@ from pydantic import BaseModel, Field, FiniteFloat
 from ...pipeline.edits import Editor
 from ...warehouse.checks.findings import findings_to_acknowledge
 from ...warehouse.config import Config
+from ...warehouse.errors import RunlakeError
 from ...warehouse.query import chart_data, run_table, screens
 from ...warehouse.query.choices import Figure
 from ...warehouse.query.completions import Order, choose_completions
@@ -96,6 +99,13 @@ def figure_routes(root: Path, config: Config, thresholds: dict[str, float] | Non
     @router.get("/api/runs")
     def runs() -> Response:
         return answer(lambda s: s.remembered("run table", lambda: run_table.run_table(s, every_run(s))))
+
+    def prepare() -> None:
+        with suppress(RunlakeError):  # the page is told when it asks
+            runs()
+
+    # It is worked out while the browser starts.
+    threading.Thread(target=prepare).start()
 
     @router.post("/api/columns")
     def columns(asked: _Columns) -> Response:

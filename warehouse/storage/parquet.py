@@ -123,7 +123,8 @@ def _options(table: Table | None) -> dict[str, Any]:
         options |= {
             "use_dictionary": _text_columns(table),
             "column_encoding": dict.fromkeys(("step", "entry", "tokens", "wall_time"), "DELTA_BINARY_PACKED"),
-            "write_statistics": ["split", "metric"],
+            # With the count of nulls, the health checks skip the row groups that have no NaN.
+            "write_statistics": ["split", "metric", "value"],
             "write_batch_size": ROW_GROUP_ROWS,
             "max_rows_per_page": ROW_GROUP_ROWS,
             "compression_level": 2,
