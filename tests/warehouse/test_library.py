@@ -244,3 +244,25 @@ def test_the_example_notebook_runs(tmp_path, monkeypatch):
     assert "8 runs" in shown[0]["text/html"]
     assert any("image/png" in data for data in shown)
     assert any("lr3e-4-seed*" in data.get("text/html", "") for data in shown)
+
+
+def test_params_with_awkward_names_each_keep_a_column(tmp_path_factory):
+    def write(src):
+        for n in (1, 2):
+            args = {"^p.*$": n, "*": 2 * n, "rank": 3 * n, "param_rank": 4 * n, "train/reward": 5 * n}
+            write_run(src, f"r{n}", rewards([0, -n]), args=args | {"learning_rate": 1, "salt": 2**70 + n})
+
+    lake = loaded(tmp_path_factory, write)
+    ranked, compared = lake.warehouse.top("reward").row(0, named=True), lake.warehouse.compare()
+    assert [ranked[name] for name in ("^p.*$", "*", "rank", "param_param_rank", "param_rank")] == [
+        1,
+        2,
+        1,
+        3,
+        4,
+    ]
+    assert ranked["salt"] == str(2**70 + 1)
+    assert lake.warehouse.top("reward", params=["rank", "param_rank"])["param_rank"].to_list() == [4, 8]
+    second = compared.row(1, named=True)
+    assert [second[name] for name in ("^p.*$", "*", "param_train/reward", "train/reward")] == [2, 4, 10, -2]
+    assert lake.cli("top", "reward").exit_code == 0

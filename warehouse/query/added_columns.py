@@ -19,11 +19,8 @@ def named_params(session: "Session", names: Sequence[str], taken: Collection[str
 
     One that is called like a column in `taken`, such as rank, becomes param_rank.
     """
-    selected = [
-        f"{quote_name(c)} as {quote_name(c if c in RUNS.column_names else heading_of(c, taken))}"
-        for c in param_columns(session, names)
-        if c != "run_id"
-    ]
+    heading = headings(param_columns(session, names), set(taken).difference(RUNS.column_names))
+    selected = [f"{quote_name(c)} as {quote_name(heading[c])}" for c in heading if c != "run_id"]
     source = "runs join run_params using (run_id)" if selected else "runs"
     return session.frame(f"select {', '.join(['run_id', *selected])} from {source}")
 
@@ -40,8 +37,9 @@ def differing_params(
     ).rows
     # The trainer's state repeats some of its arguments.
     repeated = {f"state.{param}" for param, _, _ in rows}
+    heading = headings([param for param, _, _ in rows], taken)
     columns = [
-        typed_column(heading_of(param, taken), map(dict(zip(ids, texts, strict=True)).get, run_ids))
+        typed_column(heading[param], map(dict(zip(ids, texts, strict=True)).get, run_ids))
         for param, ids, texts in rows
         if param not in repeated
     ]
@@ -50,22 +48,34 @@ def differing_params(
 
 def joined(frame: polars.DataFrame, added: polars.DataFrame) -> polars.DataFrame:
     """The frame, in its order, with those columns of `added` that it lacks."""
-    new = [column for column in added.columns if column not in frame.columns]
-    return frame.join(
-        added.select("run_id", *map(added.get_column, new)), "run_id", "left", maintain_order="left"
-    )
+    new = [column for column in added if column.name == "run_id" or column.name not in frame.columns]
+    return frame.join(polars.DataFrame(new), "run_id", "left", maintain_order="left")
 
 
 def typed_column(name: str, values: Iterable[str | None]) -> polars.Series:
     """A param's values, which are stored as text, as booleans or numbers where all of them are."""
-    texts = polars.Series(name, list(values), polars.String)
+    # It is named last, as polars takes * and ^…$ for patterns.
+    return _typed(polars.Series(list(values), dtype=polars.String)).alias(name)
+
+
+def _typed(texts: polars.Series) -> polars.Series:
     if texts.drop_nulls().is_in(["true", "false"]).all():
         return texts == "true"
-    for kind in (polars.Int64, polars.Float64):
+    # Whole numbers beyond 64 bits stay text, as floats would make different seeds equal.
+    are_whole = texts.str.contains(r"^-?\d+$").all()
+    for kind in [polars.Int64] if are_whole else [polars.Float64]:
         if (numbers := texts.cast(kind, strict=False)).null_count() == texts.null_count():
             return numbers
     return texts
 
 
-def heading_of(param: str, taken: Collection[str]) -> str:
-    return f"param_{param}" if param in taken else param
+def headings(names: Collection[str], taken: Collection[str], kind: str = "param") -> dict[str, str]:
+    """A column name for each: its own, or if that is taken, one with the prefix `kind` that is free."""
+    used, found = {*taken, *names}, {}
+    for name in names:
+        heading = name
+        while name in taken and heading in used:
+            heading = f"{kind}_{heading}"
+        found[name] = heading
+        used.add(heading)
+    return found

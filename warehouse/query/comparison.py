@@ -9,7 +9,7 @@ import polars
 from ..checks.findings import critical_findings
 from ..errors import RunlakeError
 from ..wording import listed
-from .added_columns import heading_of, typed_column
+from .added_columns import headings, typed_column
 from .answer import Answer
 from .caveats import broken_curves, critical_warning
 from .choices import FIGURES, require_choice
@@ -52,10 +52,15 @@ class SideBySide(NamedTuple):
             "run_id": polars.Series(list(self.names)),
             "name": polars.Series(list(self.names.values())),
         }
+        labels: dict[str, dict[str, str]] = {"tag": {}, "param": {}}
+        taken = {*columns, *_FACTS, *(item for kind, item in self.cells if kind not in labels)}
+        for label in labels:
+            labels[label] = headings([item for kind, item in self.cells if kind == label], taken, label)
+            taken.update(labels[label].values())
         for (kind, item), by_run in self.cells.items():
             values = list(map(by_run.get, self.names))
-            if kind in ("tag", "param"):
-                heading = f"{kind}_{item}" if item in columns else heading_of(item, _FACTS)
+            if kind in labels:
+                heading = labels[kind][item]
                 columns[heading] = typed_column(heading, (None if v == UNSET else v for v in values))
             else:
                 columns[item] = polars.Series(values, dtype=None if kind == "run" else polars.Float64)
