@@ -266,3 +266,8 @@ def test_params_with_awkward_names_each_keep_a_column(tmp_path_factory):
     second = compared.row(1, named=True)
     assert [second[name] for name in ("^p.*$", "*", "param_train/reward", "train/reward")] == [2, 4, 10, -2]
     assert lake.cli("top", "reward").exit_code == 0
+
+
+def test_runs_has_params_where_release_0_1_had_them(sweep):
+    columns = list(sweep.cli_rows("runs", "-p", "seed,beta")[0])
+    assert columns[19:23] == ["last_activity_at", "seed", "beta", "gpu_hours"]

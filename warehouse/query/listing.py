@@ -31,7 +31,11 @@ def list_runs(
     )
     added = named_params(session, params, [*summary.columns, "steps", "left", "age"])
     warnings = comparison_warnings(session, [_REWARD], chosen)
-    return Answer(joined(summary, added), warnings=warnings), added.columns[1:]
+    # Scripts read release 0.1's output by position, and it had the params right after last_activity_at.
+    later = summary.columns[summary.get_column_index("last_activity_at") + 1 :]
+    whole = joined(summary, added)
+    frame = polars.DataFrame(sorted(whole, key=lambda column: column.name in later))
+    return Answer(frame, warnings=warnings), added.columns[1:]
 
 
 def history(
