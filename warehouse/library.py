@@ -68,8 +68,12 @@ class Warehouse:
         `frames` gives it your own data as tables, by name: frames of polars, pandas or Arrow. With
         `batch_size`, the result is a reader of Arrow batches of so many rows, and need not fit in memory.
         """
+        from .query.durations import frame_with_durations
+
         if batch_size is None:
-            return self._reader.read(lambda session: session.frame(query, parameters, frames))
+            return self._reader.read(
+                lambda session: session.run(query, parameters, frame_with_durations, frames)
+            )
         return self._reader.read(lambda session: session.batches(query, parameters, frames, batch_size))
 
     def runs(

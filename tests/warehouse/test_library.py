@@ -1,6 +1,7 @@
 """Asking a Warehouse from Python."""
 
 import math
+from datetime import timedelta
 
 import pandas
 import polars
@@ -271,3 +272,8 @@ def test_params_with_awkward_names_each_keep_a_column(tmp_path_factory):
 def test_runs_has_params_where_release_0_1_had_them(sweep):
     columns = list(sweep.cli_rows("runs", "-p", "seed,beta")[0])
     assert columns[19:23] == ["last_activity_at", "seed", "beta", "gpu_hours"]
+
+
+def test_sql_gives_a_difference_of_times_as_a_duration(warehouse):
+    query = "select ? as n, timestamp '2025-01-03 01:00' - timestamp '2025-01-01', null::interval as unknown"
+    assert warehouse.sql(query, [1]).rows() == [(1, timedelta(days=2, hours=1), None)]
