@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Mapping
+from types import UnionType
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 from .errors import RunlakeError
@@ -70,6 +71,7 @@ class Warehouse:
         """
         from .query.durations import frame_with_durations
 
+        _require("frames", frames, Mapping | None, 'a dict, such as {"scores": frame}')
         if batch_size is None:
             return self._reader.read(
                 lambda session: session.run(query, parameters, frame_with_durations, frames)
@@ -124,6 +126,7 @@ class Warehouse:
         """
         from .query.ranking import Ranking, rank_runs
 
+        _require("metric", metric, str, "one name")
         patterns, added = _patterns(runs), None if params is None else _names(params)
         ranking = Ranking(by, order, at_step, at_tokens, limit)
         return self._answer(
@@ -190,6 +193,7 @@ class Warehouse:
         """
         from .query.effects import explain
 
+        _require("metric", metric, str, "one name")
         patterns = _patterns(runs)
         return self._answer(lambda session: explain(session, metric, patterns, where, by, pooled))
 
@@ -219,6 +223,7 @@ class Warehouse:
         `order` is "best" or "worst" first, by the total reward or by the reward function that `by` names.
         `search` finds text in the prompt or the completion, in any case of letters.
         """
+        _require("run", run, str, "one name")
 
         def fetch(session: "Session") -> "polars.DataFrame":
             query, parameters = choose_completions(session, run, step, order, by, search)
@@ -232,6 +237,7 @@ class Warehouse:
         """Sets tags, and returns the runs that changed. None takes a tag off. "*" names all runs."""
         from .storage.labels import checked_tag
 
+        _require("tags", tags, Mapping, 'a dict, such as {"data": "v2"}')
         given = dict(checked_tag(tag, "" if value is None else str(value)) for tag, value in tags.items())
         chosen = self._select(_named(runs), where)
         _, changed = self._editor().tag({(run_id, tag): given[tag] for run_id in chosen for tag in given})
@@ -332,6 +338,11 @@ class Warehouse:
         from ..pipeline.edits import Editor
 
         return Editor(self.path, self._settings())
+
+
+def _require(argument: str, given: object, kind: type | UnionType, wanted: str) -> None:
+    if not isinstance(given, kind):
+        raise RunlakeError(f"{argument} cannot be a {type(given).__name__}. Give {wanted}.")
 
 
 def _names(given: Names) -> list[str]:

@@ -277,3 +277,22 @@ def test_runs_has_params_where_release_0_1_had_them(sweep):
 def test_sql_gives_a_difference_of_times_as_a_duration(warehouse):
     query = "select ? as n, timestamp '2025-01-03 01:00' - timestamp '2025-01-01', null::interval as unknown"
     assert warehouse.sql(query, [1]).rows() == [(1, timedelta(days=2, hours=1), None)]
+
+
+@pytest.mark.parametrize(
+    ("ask", "advice"),
+    [
+        (lambda lake: lake.top(["reward", "kl"]), "metric cannot be a list. Give one name"),
+        (lambda lake: lake.explain(["reward"]), "metric cannot be a list. Give one name"),
+        (lambda lake: lake.completions(["slow1"]), "run cannot be a list. Give one name"),
+        (lambda lake: lake.runs(where=polars.col("seed") == 1), "where takes SQL as text"),
+        (lambda lake: lake.tag("slow1", "data=v2"), "tags cannot be a str. Give a dict"),
+        (
+            lambda lake: lake.sql("from x", frames=polars.DataFrame({"a": [1]})),
+            "frames cannot be a DataFrame",
+        ),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_gets_advice(warehouse, ask, advice):
+    with pytest.raises(RunlakeError, match=advice):
+        ask(warehouse)

@@ -17,6 +17,8 @@ _QUOTED_OR_DOTTED = re.compile(r"""'[^']*'|"[^"]*"|\b[A-Za-z_]\w*(?:\.\w+)+""")
 
 def runs_meeting(session: "Session", where: str, setting: str = "--where") -> set[str]:
     """The ids of the runs that meet a condition. `setting` says in an error where it came from."""
+    if not isinstance(where, str):
+        raise RunlakeError('where takes SQL as text, such as "seed = 1", and no expression or mask.')
     if not where.strip():
         raise RunlakeError(
             f"{setting} is empty. Give a condition such as \"status = 'finished'\", or leave it out."
