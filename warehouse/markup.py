@@ -6,10 +6,23 @@ import re
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # An underscore inside a word is plain text.
 _MARKDOWN = re.compile(r"[\\|*`<>\[\]&~$]|(?<![^\W_])_|_(?![^\W_])")
+# pdfLaTeX stops at these letters and signs, which are common in the labels of an ablation.
+_MATH = {
+    "αβγδεζηθ": "alpha beta gamma delta varepsilon zeta eta theta",
+    "ικλμνξπρ": "iota kappa lambda mu nu xi pi rho",
+    "στυφχψωϵ": "sigma tau upsilon phi chi psi omega epsilon",
+    "ΓΔΘΛΞΠΣΦΨΩ": "Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega",
+    "≤≥≠≈∞": "leq geq neq approx infty",
+}
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     # At the start of a row, these would be taken for arguments of the line break before it.
     | {character: f"{{{character}}}" for character in "*[]"}
+    | {
+        sign: f"$\\{command}$"
+        for signs, commands in _MATH.items()
+        for sign, command in zip(signs, commands.split(), strict=True)
+    }
     | {
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",

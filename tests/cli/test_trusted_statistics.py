@@ -147,3 +147,7 @@ def test_latex_runs_nothing_of_a_name():
 )
 def test_a_column_has_even_digits(means, margins, power_and_decimals):
     assert _even_digits(means, margins) == power_and_decimals
+
+
+def test_latex_sets_greek_letters_as_mathematics():
+    assert latex_text("β=0.1, Δ≤2") == r"$\beta$=0.1, $\Delta$$\leq$2"
