@@ -20,9 +20,10 @@ def stored_columns(connection: duckdb.DuckDBPyConnection, snapshot: Snapshot, ta
 def as_declared(connection: duckdb.DuckDBPyConnection, snapshot: Snapshot, table: Table, query: str) -> str:
     """Wraps `query`, which reads the table's files: a missing column is NULL, and a missing table empty."""
     stored = stored_columns(connection, snapshot, table.name)
+    # Within a macro, DuckDB refuses a bare column that is named like one of its arguments.
     columns = ", ".join(
-        f"{quote_name(column.name) if column.name in stored else 'null'}::{column.type} "
+        f"{'stored.' + quote_name(column.name) if column.name in stored else 'null'}::{column.type} "
         f"as {quote_name(column.name)}"
         for column in table.columns
     )
-    return f"select {columns} from ({query})" if stored else f"select {columns} where false"
+    return f"select {columns} from ({query}) as stored" if stored else f"select {columns} where false"

@@ -106,6 +106,12 @@ def test_reading_it_as_it_lies_works_in_every_command(tmp_path):
         upgrade(copy)
 
 
+def test_macros_with_an_argument_named_like_a_column_read_it_as_it_lies(tmp_path):
+    warehouse = unpack_as_written(tmp_path / "released").lake.warehouse
+    for macro in ("aligned_curves", "group_curves"):
+        assert warehouse.sql(f"from {macro}('loss', points := 4)")["x"].n_unique() in range(1, 5)
+
+
 @pytest.mark.parametrize("sources", ["deleted", "not loaded", "loaded"])
 def test_an_upgrade_merges_duplicates_and_loses_nothing(released, sources):
     lake = released.lake
