@@ -1,6 +1,7 @@
 """Asking a Warehouse from Python."""
 
 import math
+from datetime import timedelta
 
 import pandas
 import polars
@@ -244,3 +245,67 @@ def test_the_example_notebook_runs(tmp_path, monkeypatch):
     assert "8 runs" in shown[0]["text/html"]
     assert any("image/png" in data for data in shown)
     assert any("lr3e-4-seed*" in data.get("text/html", "") for data in shown)
+
+
+def test_params_with_awkward_names_each_keep_a_column(tmp_path_factory):
+    def write(src):
+        for n in (1, 2):
+            args = {"^p.*$": n, "*": 2 * n, "rank": 3 * n, "param_rank": 4 * n, "train/reward": 5 * n}
+            write_run(src, f"r{n}", rewards([0, -n]), args=args | {"learning_rate": 1, "salt": 2**70 + n})
+
+    lake = loaded(tmp_path_factory, write)
+    ranked, compared = lake.warehouse.top("reward").row(0, named=True), lake.warehouse.compare()
+    assert [ranked[name] for name in ("^p.*$", "*", "rank", "param_param_rank", "param_rank")] == [
+        1,
+        2,
+        1,
+        3,
+        4,
+    ]
+    assert ranked["salt"] == str(2**70 + 1)
+    assert lake.warehouse.top("reward", params=["rank", "param_rank"])["param_rank"].to_list() == [4, 8]
+    second = compared.row(1, named=True)
+    assert [second[name] for name in ("^p.*$", "*", "param_train/reward", "train/reward")] == [2, 4, 10, -2]
+    assert lake.cli("top", "reward").exit_code == 0
+
+
+def test_runs_has_params_where_release_0_1_had_them(sweep):
+    columns = list(sweep.cli_rows("runs", "-p", "seed,beta")[0])
+    assert columns[19:23] == ["last_activity_at", "seed", "beta", "gpu_hours"]
+
+
+def test_sql_gives_a_difference_of_times_as_a_duration(warehouse):
+    query = "select ? as n, timestamp '2025-01-03 01:00' - timestamp '2025-01-01', null::interval as unknown"
+    assert warehouse.sql(query, [1]).rows() == [(1, timedelta(days=2, hours=1), None)]
+
+
+@pytest.mark.parametrize(
+    ("ask", "advice"),
+    [
+        (lambda lake: lake.top(["reward", "kl"]), "metric cannot be a list. Give one name"),
+        (lambda lake: lake.explain(["reward"]), "metric cannot be a list. Give one name"),
+        (lambda lake: lake.completions(["slow1"]), "run cannot be a list. Give one name"),
+        (lambda lake: lake.runs(where=polars.col("seed") == 1), "where takes SQL as text"),
+        (lambda lake: lake.tag("slow1", "data=v2"), "tags cannot be a str. Give a dict"),
+        (
+            lambda lake: lake.sql("from x", frames=polars.DataFrame({"a": [1]})),
+            "frames cannot be a DataFrame",
+        ),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_gets_advice(warehouse, ask, advice):
+    with pytest.raises(RunlakeError, match=advice):
+        ask(warehouse)
+
+
+def test_groups_warn_of_a_lone_unfinished_run_beside_finished_ones(tmp_path_factory, caplog):
+    def write(src):
+        write_run(src, "a/whole", rewards([1] * 10), max_steps=10)
+        write_run(src, "b/died", rewards([9] * 3), max_steps=20)
+        write_run(src, "c/running", rewards([5] * 3), max_steps=30)
+
+    warehouse = loaded(tmp_path_factory, write).warehouse
+    warehouse.compare(["died", "running"], by_group=True)
+    assert "Unfinished" not in caplog.text
+    warehouse.compare(["died", "whole"], by_group=True)
+    assert "Unfinished, yet compared with finished runs: died (step 3 of 20)." in caplog.text
