@@ -272,7 +272,7 @@ def main(parts: tuple[str, ...], rounds: int, tracked_jobs: tuple[int, ...], scr
     scratch.mkdir(parents=True, exist_ok=True)
     os.chdir(scratch)  # away from any runlake.toml
     os.environ.pop("PREFECT_API_URL", None)
-    for package in ("cli", "pipeline", "warehouse"):
+    for package in ("cli", "pipeline", "ui", "warehouse"):
         compileall.compile_dir(HERE.parent / package, quiet=1)  # as an installation does
     runnable = PARTS | {"tracker_copies": partial(tracker_copies, job_counts=tracked_jobs)}
     for name in parts or PARTS:

@@ -1,8 +1,7 @@
-"""The page's HTML: served with addresses for its scripts, or frozen with the scripts and data inside it."""
+"""The page's HTML: with its scripts inside, and in a report its data and the charting library too."""
 
 import base64
 import secrets
-from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -31,20 +30,22 @@ def as_json(value: Any) -> bytes:
 
 
 def live_page(token: str) -> str:
-    query = f"?token={quote(token)}"
-    return _render(lambda path: f"./assets/js/{path.name}{query}", plotly_url=f"assets/plotly.js{query}")
+    return _render(plotly_url=f"assets/plotly.js?token={quote(token)}")
 
 
 def frozen_page(data: dict[str, Any]) -> bytes:
-    def inlined(path: Path) -> str:
-        return f"data:text/javascript;base64,{base64.b64encode(path.read_bytes()).decode()}"
-
     frozen = htmlsafe_json_dumps(data, dumps=lambda value: as_json(value).decode())
-    return _render(inlined, frozen=frozen, plotly=plotly_path().read_text("utf-8")).encode(errors="replace")
+    return _render(frozen=frozen, plotly=plotly_path().read_text("utf-8")).encode(errors="replace")
 
 
-def _render(address_of: Callable[[Path], str], **parts: str) -> str:
-    modules = {f"runlake/{path.stem}": address_of(path) for path in sorted((ASSETS / "js").glob("*.js"))}
+def _inlined(module: Path) -> str:
+    """The module as an address. The last line names it in the browser's debugger."""
+    code = module.read_bytes() + f"//# sourceURL={module.name}".encode()
+    return f"data:text/javascript;base64,{base64.b64encode(code).decode()}"
+
+
+def _render(**parts: str) -> str:
+    modules = {f"runlake/{path.stem}": _inlined(path) for path in sorted((ASSETS / "js").glob("*.js"))}
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(ASSETS), autoescape=True)
     return environment.get_template("page.html").render(
         modules=modules,

@@ -4,7 +4,7 @@ import logging
 import traceback
 from pathlib import Path
 
-from fastapi import FastAPI, HTTPException, Request
+from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, HTMLResponse, Response
 from starlette.exceptions import HTTPException as RoutingError
@@ -24,9 +24,6 @@ from .plain import as_json
 from .sql_routes import sql_routes
 from .sql_runner import SqlRunner
 from .watch import Watch
-
-# A system's own list may be wrong about scripts, which a browser then refuses.
-_MEDIA_TYPES = {".js": "text/javascript", ".mjs": "text/javascript", ".css": "text/css"}
 
 
 def build_app(
@@ -54,14 +51,9 @@ def build_app(
 
     @app.get("/assets/plotly.js")
     def plotly() -> Response:
-        return _asset(plotly_path(), "private, max-age=86400")
-
-    @app.get("/assets/{name:path}")
-    def asset(name: str) -> Response:
-        known = {path.relative_to(ASSETS).as_posix() for path in ASSETS.rglob("*") if path.is_file()}
-        if name not in known:
-            raise HTTPException(404)
-        return _asset(ASSETS / name, "no-store")
+        return FileResponse(
+            plotly_path(), media_type="text/javascript", headers={"cache-control": "private, max-age=86400"}
+        )
 
     @app.get("/api/state")
     def state() -> Response:
@@ -87,10 +79,6 @@ def build_app(
     app.include_router(sql_routes(reader, sql, ASSETS / "cookbook.json"))
     app.include_router(figure_routes(root, config, thresholds))
     return Gate(app, access)
-
-
-def _asset(path: Path, caching: str) -> Response:
-    return FileResponse(path, media_type=_MEDIA_TYPES.get(path.suffix), headers={"cache-control": caching})
 
 
 def _json(value: object, status: int = 200) -> Response:
