@@ -38,7 +38,9 @@ def command(
     (frame, notes, warnings), added = target.read(lambda session: list_runs(session, runs, where, params))
     if output_format == "table":
         columns = list(dict.fromkeys(["name", *added, *_AT_A_GLANCE]))
-        rows = [list(map(_for_people(run).get, columns)) for run in frame.head(TABLE_ROWS + 1).to_dicts()]
+        rows = [
+            list(map(_for_people(run, added).get, columns)) for run in frame.head(TABLE_ROWS + 1).to_dicts()
+        ]
         print_figures(columns, rows, output_format)
         if closing := frame["closing_figures"].count():
             note(
@@ -51,13 +53,15 @@ def command(
     tell(notes, warnings)
 
 
-def _for_people(run: dict[str, Any]) -> dict[str, Any]:
+def _for_people(run: dict[str, Any], params: list[str]) -> dict[str, Any]:
     active, share = run["last_activity_at"], None if run["status"] == "finished" else run["progress"]
     return run | {
         "steps": run["steps_done"],
         "progress": None if share is None else f"{int(share * 100)}%",
         "left": _duration(run["seconds_left"]),
         "age": _duration(active and (datetime.now(UTC) - active).total_seconds()),
+        # A param that is called age or left takes that column's place.
+        **{param: run[param] for param in params},
     }
 
 

@@ -151,3 +151,22 @@ def test_a_column_has_even_digits(means, margins, power_and_decimals):
 
 def test_latex_sets_greek_letters_as_mathematics():
     assert latex_text("β=0.1, Δ≤2") == r"$\beta$=0.1, $\Delta$$\leq$2"
+
+
+def test_a_papers_table_marks_a_sick_group_and_keeps_to_the_objective(src, lake):
+    for name, loss in {"sick": [3, 1, math.nan], "well": [3, 2, 2]}.items():
+        write_run(src, name, {"loss": loss, "accuracy": [0.1, 0.2, 0.3]}, {3: {"eval_loss": 2}})
+    lake.ingest(src)
+    header, _, sick, well, _, caption = lake.warehouse.paper_table().splitlines()
+    assert header == "| configuration | n | train/loss ↓ | eval/loss ↓ |"
+    assert (
+        sick.startswith("| sick‡ |") and well.startswith("| well |") and "‡ A run has a critical" in caption
+    )
+
+
+def test_an_empty_warehouse_says_to_load(src, lake):
+    write_run(src, "gone", {"loss": [2, 1]})
+    lake.ingest(src)
+    lake.warehouse.forget("gone")
+    for command in (["top", "loss"], ["explain", "loss"], ["compare", "--by-group"]):
+        assert "runlake ingest PATH" in lake.cli(*command).stderr

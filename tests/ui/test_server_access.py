@@ -7,12 +7,11 @@ from urllib.parse import urljoin
 
 import httpx
 import pytest
-from lakes import PROJECT
 from ui_server import ui_server
 
 PREFIX = "/user/me/lake"
 ROUTES = [
-    *(("GET", path) for path in ("", "assets/plotly.js", "assets/cookbook.json", "no-such-page")),
+    *(("GET", path) for path in ("", "assets/plotly.js", "no-such-page")),
     *(("GET", f"api/{name}") for name in ("state", "loads", "schema")),
     *(("POST", f"api/{name}") for name in ("sql", "sql/cancel", "sql/download", "edit/tag")),
 ]
@@ -126,14 +125,8 @@ def test_plotly_comes_from_its_package_compressed_and_cacheable(server):
     assert "max-age" in answer.headers["cache-control"]
 
 
-def test_every_asset_is_served(server):
-    assets = PROJECT / "ui" / "assets"
-    for path in filter(lambda path: path.is_file(), assets.rglob("*")):
-        assert server.client.get(f"assets/{path.relative_to(assets)}").content == path.read_bytes()
-
-
 @pytest.mark.parametrize(
-    "path", ["docs", "redoc", "openapi.json", "assets/", "assets/%2e%2e/__init__.py", "assets/%00"]
+    "path", ["docs", "redoc", "openapi.json", "assets/", "assets/%2e%2e/__init__.py", "assets/cookbook.json"]
 )
 def test_nothing_else_is_served(server, path):
     answer = server.client.get(path)

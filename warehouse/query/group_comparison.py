@@ -13,7 +13,7 @@ from .choices import FIGURES, require_choice
 from .comparison import Comparison, differences, logged_metrics, misleading, named_metrics
 from .definitions import quote_text
 from .metric_lookup import Metric, one_of
-from .run_filter import among, id_list
+from .run_filter import id_list
 from .run_selection import group_runs, seed_groups, take_runs
 
 if TYPE_CHECKING:
@@ -59,7 +59,6 @@ def compare_groups(session: "Session", asked: Comparison, group_by: Sequence[str
     stats = _statistics(session, members, metrics, figure)
     if stats["runs_from_summary"].sum():
         notes.append("Closing figures stand in where a run has no such curve.")
-    warnings += _unfinished_beside_finished(session, _runs_of(members))
     warnings += misleading(session, metrics, {run_id: runs[run_id] for run_id in _runs_of(members)})
     return GroupComparison(Answer(stats, notes + lone, warnings + _without_spread(stats)), members)
 
@@ -118,19 +117,6 @@ def _statistics(
     )
     groups = polars.Series("group_name", list(members))
     return stats.with_columns(groups.gather(stats["group_name"].cast(polars.Int64)))
-
-
-def _unfinished_beside_finished(session: "Session", run_ids: Sequence[str]) -> list[str]:
-    """A run that died is left out only beside runs of its own group or experiment, so it may be here."""
-    rows = session.rows(
-        f"with compared as (from runs where {among(run_ids)}) "
-        "select name, steps_done, steps_planned from compared "
-        "where status = 'unfinished' and steps_done < 0.9 * steps_planned "
-        "and exists (from compared where status = 'finished') order by name"
-    ).rows
-    names = listed([f"{name} (step {done:,} of {planned:,})" for name, done, planned in rows], 3)
-    doubt = f"Unfinished, yet compared with finished runs: {names}. To leave one out, tag it excluded=true."
-    return [doubt] if rows else []
 
 
 def _without_spread(stats: polars.DataFrame) -> list[str]:

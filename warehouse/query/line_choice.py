@@ -34,8 +34,6 @@ def runs_to_draw(session: "Session", patterns: Sequence[str], where: str | None,
     taken = take_runs(session, patterns, where, singly)
     if taken.names:
         return taken
-    if not taken.notes:
-        raise RunlakeError("The warehouse holds no runs. Load some with `runlake ingest PATH`.")
     fix = "Give a run's full name to draw it anyway" + ("." if singly else ", without bands.")
     raise RunlakeError(" ".join(["No run is left to draw.", *taken.notes, fix]))
 

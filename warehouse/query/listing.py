@@ -29,7 +29,7 @@ def list_runs(
     summary = session.frame(
         f"select name, * exclude (name) from run_summary where {among(chosen)} order by name"
     )
-    added = named_params(session, params, [*summary.columns, "steps", "left", "age"])
+    added = named_params(session, params, [*summary.columns, "steps"])
     warnings = comparison_warnings(session, [_REWARD], chosen)
     # Scripts read release 0.1's output by position, and it had the params right after last_activity_at.
     later = summary.columns[summary.get_column_index("last_activity_at") + 1 :]

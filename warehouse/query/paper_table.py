@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ..checks.findings import critical_findings
 from ..markup import latex_text, markdown_text
 from .choices import require_choice
 from .comparison import Comparison
@@ -32,6 +33,7 @@ class _Markup(NamedTuple):
     arrows: dict[str | None, str]
     missing: str
     no_spread: str
+    critical: str
     # Lays out the escaped rows, given how many columns are labels, and the caption.
     table: Callable[[list[list[str]], int, str], str]
 
@@ -64,6 +66,7 @@ MARKUPS = {
         arrows={"max": " ↑", "min": " ↓", None: ""},
         missing="",
         no_spread="†",
+        critical="‡",
         table=_markdown,
     ),
     "latex": _Markup(
@@ -75,6 +78,7 @@ MARKUPS = {
         arrows={"max": r" $\uparrow$", "min": r" $\downarrow$", None: ""},
         missing="--",
         no_spread=r"$^\dagger$",
+        critical=r"$^\ddagger$",
         table=_latex,
     ),
 }
@@ -87,11 +91,17 @@ def paper_table(
     require_choice("format", markup_name, MARKUPS)
     markup, compared = MARKUPS[markup_name], compare_groups(session, asked, group_by)
     members, stats = compared.members, compared.answer.frame
+    if not asked.metrics and not asked.everything:
+        # The main metrics are too many for a page, so it has the first: in training and in evaluation.
+        stats = stats.filter(metric=stats["metric"][0])
     settings = [] if group_by else group_settings(session, members, everything=False)
     labels = [["configuration", *members]]
     if len(settings) <= _MOST_SETTINGS:
         labels += [[name, *(value or "" for value in values)] for name, values in settings]
     columns = [list(map(markup.text, column)) for column in labels]
+    critical = critical_findings(session, [run_id for own in members.values() for run_id in own])
+    for row, own in enumerate(members.values(), 1):
+        columns[0][row] += markup.critical * any(run_id in critical for run_id in own)
     columns.append(["n", *(str(len(own)) for own in members.values())])
 
     # Variants of a metric do not compare, so each has a column and a best of its own.
@@ -107,6 +117,8 @@ def paper_table(
     )
     if "no spread" in stats["caveat"].drop_nulls():
         caption += f" {markup.no_spread} The runs agree exactly, so there is no interval."
+    if critical:
+        caption += f" {markup.critical} A run has a critical finding."
     return markup.table(list(map(list, zip(*columns, strict=True))), len(labels), caption), compared
 
 

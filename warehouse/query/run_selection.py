@@ -54,6 +54,8 @@ def take_runs(
     Where runs are shown `singly`, not ranked or averaged, one that is named without a glob is taken anyway.
     """
     chosen = select_runs(session, patterns, where)
+    if not chosen:
+        raise RunlakeError("The warehouse holds no runs. Load some with `runlake ingest PATH`.")
     uncounted = session.rows("select run_id from runs anti join _counted_runs using (run_id)").rows
     left_out = {run_id for (run_id,) in uncounted if run_id in chosen}
     if singly and left_out:
@@ -73,7 +75,7 @@ def group_runs(session: "Session", run_ids: Collection[str], group_by: Sequence[
         if group_by
         else seed_groups(session, run_ids)
     )
-    return _without_stopped(rows, run_ids)
+    return _without_stopped(session, rows, run_ids)
 
 
 def given_groups(session: "Session", groups: Mapping[str, Sequence[str]]) -> Groups:
@@ -83,7 +85,7 @@ def given_groups(session: "Session", groups: Mapping[str, Sequence[str]]) -> Gro
     query = (
         f"select unnest({id_list(run_ids)}) as run_id, unnest([{', '.join(names)}]::varchar[]) as group_name"
     )
-    return _without_stopped(_members(session, query), run_ids)
+    return _without_stopped(session, _members(session, query), run_ids)
 
 
 def _members(session: "Session", groups: str) -> list[dict[str, Any]]:
@@ -93,7 +95,7 @@ def _members(session: "Session", groups: str) -> list[dict[str, Any]]:
     ).dicts()
 
 
-def _without_stopped(rows: list[dict[str, Any]], run_ids: Collection[str]) -> Groups:
+def _without_stopped(session: "Session", rows: list[dict[str, Any]], run_ids: Collection[str]) -> Groups:
     group_of = {row["run_id"]: row["group_name"] for row in rows if not row["stopped_early"]}
     members: dict[str, list[str]] = {}
     for run_id in filter(group_of.__contains__, run_ids):
@@ -108,7 +110,22 @@ def _without_stopped(rows: list[dict[str, Any]], run_ids: Collection[str]) -> Gr
         f"These runs are shorter than the others, and their logs do not say whether they finished: "
         f"{short(False)}. To leave one out, tag it excluded=true."
     )
-    return Groups(members, notes, [doubt] if short(False) else [])
+    return Groups(
+        members, notes, [doubt] * bool(short(False)) + _unfinished_beside_finished(session, group_of)
+    )
+
+
+def _unfinished_beside_finished(session: "Session", run_ids: Collection[str]) -> list[str]:
+    """A run that died is left out only beside runs of its own group or experiment, so it may be here."""
+    rows = session.rows(
+        f"with compared as (from runs where {among(run_ids)}) "
+        "select name, steps_done, steps_planned from compared "
+        "where status = 'unfinished' and steps_done < 0.9 * steps_planned "
+        "and exists (from compared where status = 'finished') order by name"
+    ).rows
+    names = listed([f"{name} (step {done:,} of {planned:,})" for name, done, planned in rows], 3)
+    doubt = f"Unfinished, yet compared with finished runs: {names}. To leave one out, tag it excluded=true."
+    return [doubt] if rows else []
 
 
 def seed_groups(session: "Session", run_ids: Collection[str]) -> list[dict[str, Any]]:
