@@ -6,13 +6,7 @@ create macro _run_results(curve_key, figure, run_ids, pooled) as table
         coalesce(counted.experiment, '') as experiment,
         pooled as is_pooled,
         dense_rank() over (order by figures.variant, figures.better, counted.trainer, counted.step_unit) as kind,
-        case figure
-            when 'tail_mean' then figures.tail_mean
-            when 'last_value' then figures.last_value
-            when 'best_value' then figures.best_value
-            when 'gain' then figures.gain
-            else error('figure must be tail_mean, last_value, best_value or gain')
-        end as result
+        _named_figure(figure, figures.tail_mean, figures.last_value, figures.best_value, figures.gain) as result
     from _figures as figures
     inner join _counted_runs as counted on figures.run_id = counted.run_id
     where figures.key = curve_key and figures.run_id in (select named.run_id from _named_runs(run_ids) as named)

@@ -7,13 +7,7 @@ create macro _group_stats(figure, groups, metric_names) as table
         select
             members.group_name,
             figures.*,
-            case figure
-                when 'tail_mean' then figures.tail_mean
-                when 'last_value' then figures.last_value
-                when 'best_value' then figures.best_value
-                when 'gain' then figures.gain
-                else error('figure must be tail_mean, last_value, best_value or gain')
-            end as value
+            _named_figure(figure, figures.tail_mean, figures.last_value, figures.best_value, figures.gain) as value
         from _figures as figures
         inner join members on figures.run_id = members.run_id
         where not members.stopped_early and (metric_names is null or list_contains(metric_names, figures.metric))
