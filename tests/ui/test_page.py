@@ -1,14 +1,17 @@
 """What the served page and the report both do, in a browser, against figures from SQL."""
 
 import csv
+import math
 
 import pytest
 from browser_page import browser as browser
 from browser_page import opened
+from lakes import Lake
 from plotted_runs import DIP, MARKUP, MATH, NAN, ODD_KEY, SPIKE
 from plotted_runs import paired_lake as paired_lake
 from plotted_runs import plotted_lake as plotted_lake
 from pytest import approx
+from trainer_logs import entries, write_args, write_file, write_state
 from ui_server import ui_server
 
 pytestmark = pytest.mark.slow
@@ -279,3 +282,36 @@ def test_a_reports_bands_are_without_the_dead_and_the_excluded(browser, paired_l
         assert page.figure("train/reward")["data"][-1]["name"] == "learning_rate=0.1 (n=2)"
         assert "contained in another run: a-4" in page.said() and "before the others: a-3" in page.said()
         assert page.texts("nav a") == ["Workspace", "Compare", "Findings", "About"]
+
+
+@pytest.fixture(scope="module")
+def odd_lake(tmp_path_factory):
+    """Two seeds with awkward params, and two runs that have only a closing figure."""
+    src = tmp_path_factory.mktemp("odd") / "src"
+    for number in (1, 2):
+        write_state(src / f"twin-{number}", entries(20, number))
+        clashing = {"findings": 7, "stopped_early": True, "seed_group": "mine", "constructor": "new"}
+        write_args(src / f"twin-{number}", learning_rate=0.1, seed=2**60 + number, clip=math.inf, **clashing)
+        write_state(src / f"scored-{number}", [])
+        write_args(src / f"scored-{number}", adam_beta2=1 - number / 10**5, clip=1.5, layers=[1, number])
+        write_file(src / f"scored-{number}" / "eval_results.json", f'{{"eval_accuracy": 0.{number}}}')
+    lake = Lake(src.parent / "lake")
+    lake.ingest(src)
+    return lake
+
+
+@pytest.fixture(scope="module", params=["served", "report"])
+def odd_page(request, browser, odd_lake):
+    if request.param == "served":
+        with ui_server("-w", odd_lake.path) as served, opened(browser, served) as page:
+            yield page
+    else:
+        odd_lake.run("report", "-o", path := odd_lake.path.parent / "report.html")
+        with opened(browser, path.as_uri()) as page:
+            yield page
+
+
+def test_params_named_like_the_pages_own_columns_stay_apart_from_them(odd_page):
+    odd_page.go("filter=param_findings=7+findings<7&lines=std&columns=param_seed_group&columns=constructor")
+    assert odd_page.legend() == ["twin-* 2 runs"]
+    assert odd_page.rows("Runs")[0] == {"name": "twin-1", "param_seed_group": "mine", "constructor": "new"}

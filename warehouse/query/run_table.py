@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import RunlakeError
 from ..tables import RUNS
-from .added_columns import differing_params
+from .added_columns import differing_params, headings
 from .choices import FIGURES
 from .definitions import quote_name, quote_text
 from .headlines import headline_places
@@ -25,6 +25,8 @@ _FACTS = (
     *("steps_done", "steps_planned", "started_at", "last_activity_at"),
 )
 GROUP_COLUMNS = ("seed_group", "stopped_early")
+# The page's columns that runs lacks, so that run_params can have a column of the same name.
+_OWN_COLUMNS = (*_SUMMARY, *GROUP_COLUMNS, "set_aside", "findings", "critical_findings", "chosen_group")
 
 
 def run_table(session: "Session", run_ids: Collection[str]) -> dict[str, Any]:
@@ -48,7 +50,7 @@ def run_table(session: "Session", run_ids: Collection[str]) -> dict[str, Any]:
     opening = session.frame(f"from _opening_runs({id_list(counted)}, {_OPENING_RUNS})")["run_id"].to_list()
     return {
         "facts": facts.to_dict(as_series=False),
-        "params": param_names(session),
+        "params": list(page_params(session)),
         "tags": session.rows(
             f"select run_id, tag, tag_value from tags where {among(run_ids)} order by tag"
         ).rows,
@@ -57,9 +59,15 @@ def run_table(session: "Session", run_ids: Collection[str]) -> dict[str, Any]:
     }
 
 
-def param_names(session: "Session") -> list[str]:
-    """Params and tags, by the names that --where knows."""
-    return [name for name in session.rows("from run_params limit 0").columns if name != "run_id"]
+def page_params(session: "Session") -> dict[str, str]:
+    """The columns of run_params, by their names on the page, where one called findings is param_findings."""
+    columns = [name for name in session.rows("from run_params limit 0").columns if name != "run_id"]
+    return {name: column for column, name in headings(columns, _OWN_COLUMNS).items()}
+
+
+def _page_names(session: "Session", columns: Iterable[str]) -> list[str]:
+    name_of = {column: name for name, column in page_params(session).items()}
+    return [name_of[column] for column in columns if column in name_of]
 
 
 def shareable_params(session: "Session") -> list[str]:
@@ -69,22 +77,21 @@ def shareable_params(session: "Session") -> list[str]:
         "(select tag from tags) "
         "or _param_kind(regexp_replace(column_name, '^param_|_text$', '', 'g')) != 'bookkeeping')"
     ).rows
-    return [name for (name,) in rows]
+    return _page_names(session, (column for (column,) in rows))
 
 
 def differing_names(session: "Session", run_ids: Collection[str]) -> list[str]:
     """The params that differ among these runs, the most telling first."""
-    known = set(param_names(session))
-    return [name for name in differing_params(session, run_ids, RUNS.column_names).columns if name in known]
+    return _page_names(session, differing_params(session, run_ids, RUNS.column_names).columns)
 
 
 def read_columns(session: "Session", names: Sequence[str], run_ids: Collection[str]) -> dict[str, Column]:
     """Each name is one of GROUP_COLUMNS, a param or tag, or a figure such as eval/reward:last_value."""
-    params, columns = set(param_names(session)).intersection(names), {}
+    column_of = page_params(session)
+    params, columns = set(column_of).intersection(names), {}
     if params:
-        frame = session.frame(
-            f"select run_id, {', '.join(map(quote_name, params))} from run_params where {among(run_ids)}"
-        )
+        selected = ", ".join(f"{quote_name(column_of[name])} as {quote_name(name)}" for name in params)
+        frame = session.frame(f"select run_id, {selected} from run_params where {among(run_ids)}")
         ids = frame["run_id"].to_list()
         columns = {name: _present(zip(ids, frame.get_column(name).to_list(), strict=True)) for name in params}
     for name in set(names) - params:

@@ -10,6 +10,7 @@ from .comparison import Comparison
 from .effects import explain
 from .group_comparison import compare_groups
 from .run_filter import among
+from .run_table import page_params
 
 if TYPE_CHECKING:
     from .session import Session
@@ -70,8 +71,9 @@ def comparison(
 ) -> dict[str, Any]:
     """`compare --by-group` and `explain` for one curve. Either may have an error in place of its rows."""
     asked = Comparison(run_ids, metrics=[key], figure=figure)
+    columns = [page_params(session).get(name, name) for name in group_by]
     return {
-        "groups": _part(lambda: compare_groups(session, asked, group_by).answer),
+        "groups": _part(lambda: compare_groups(session, asked, columns).answer),
         "effects": _part(lambda: explain(session, key, run_ids, figure=figure)),
     }
 

@@ -120,7 +120,7 @@ export class RunTable {
     const cell = (run, name) => {
       if (name === "findings") return h("td", null, found ? findingsCell(found.get(run.run_id) ?? []) : "…");
       const value = values.get(name)(run);
-      const text = (FORMATS[name] ?? shown)(value);
+      const text = (Object.hasOwn(FORMATS, name) ? FORMATS[name] : shown)(value);
       return h(
         typeof value === "number" ? "td.number" : "td",
         { title: String(value ?? "") },
