@@ -315,3 +315,16 @@ def test_params_named_like_the_pages_own_columns_stay_apart_from_them(odd_page):
     odd_page.go("filter=param_findings=7+findings<7&lines=std&columns=param_seed_group&columns=constructor")
     assert odd_page.legend() == ["twin-* 2 runs"]
     assert odd_page.rows("Runs")[0] == {"name": "twin-1", "param_seed_group": "mine", "constructor": "new"}
+
+
+def test_huge_infinite_and_close_params_are_told_apart(odd_page):
+    for typed, kept in {
+        f"seed={2**60 + 2}": ["twin-2"],
+        "clip>2": ["twin-1", "twin-2"],
+        "clip=null": [],
+    }.items():
+        odd_page.go(f"filter={typed}")
+        assert odd_page.names() == kept
+    odd_page.go("screen=compare&filter=scored&metric=eval/accuracy")
+    beta = {"Setting": "adam_beta2", "scored-1": "0.99999", "scored-2": "0.99998"}
+    assert beta in odd_page.rows("What differs")

@@ -1,7 +1,10 @@
 """The page's table of runs, as lists of values: its own columns at once, and any other on request."""
 
+import sys
 from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
+
+import polars
 
 from ..errors import RunlakeError
 from ..tables import RUNS
@@ -93,7 +96,9 @@ def read_columns(session: "Session", names: Sequence[str], run_ids: Collection[s
         selected = ", ".join(f"{quote_name(column_of[name])} as {quote_name(name)}" for name in params)
         frame = session.frame(f"select run_id, {selected} from run_params where {among(run_ids)}")
         ids = frame["run_id"].to_list()
-        columns = {name: _present(zip(ids, frame.get_column(name).to_list(), strict=True)) for name in params}
+        columns = {
+            name: _present(zip(ids, _for_javascript(frame.get_column(name)), strict=True)) for name in params
+        }
     for name in set(names) - params:
         if name in GROUP_COLUMNS:
             field = "group_name" if name == "seed_group" else name
@@ -101,6 +106,15 @@ def read_columns(session: "Session", names: Sequence[str], run_ids: Collection[s
         else:
             columns[name] = _figure(session, name, run_ids)
     return columns
+
+
+def _for_javascript(values: polars.Series) -> list[Any]:
+    """It would round whole numbers beyond 2**53, so they go as text. JSON has no infinity."""
+    if values.dtype.is_integer() and not values.is_between(-(2**53), 2**53).all():
+        values = values.cast(polars.String)
+    elif values.dtype.is_float():
+        values = values.clip(-sys.float_info.max, sys.float_info.max)
+    return values.to_list()
 
 
 def _figure(session: "Session", name: str, run_ids: Collection[str]) -> Column:

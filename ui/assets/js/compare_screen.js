@@ -6,7 +6,7 @@ import { asText, draw } from "runlake/drawing";
 import { groupChoice, runLink } from "runlake/run_table";
 import { listedRuns, styleAt, tickedRuns } from "runlake/selection";
 import { curvesOf, FIGURES, headlinesOf, readColumns, SEED_GROUP, source, store } from "runlake/store";
-import { counted, isMissing, listed, number, shortNames, shown } from "runlake/text";
+import { counted, exactly, isMissing, listed, number, shortNames } from "runlake/text";
 import { change, toRun, view } from "runlake/view";
 
 const MOST_SIDE_BY_SIDE = 8;
@@ -29,7 +29,7 @@ function differences(runs, settings, values) {
     return remark(
       "No param that they share differs. What sets them apart may be unrecorded, such as the data.",
     );
-  const valueIn = (name, run) => shown(values.get(name)(run));
+  const valueIn = (name, run) => exactly(values.get(name)(run));
   const tally = (name) => {
     const byValue = [...Map.groupBy(runs, (run) => valueIn(name, run) || "(none)")].sort(
       (a, b) => b[1].length - a[1].length,

@@ -1,5 +1,7 @@
 // The page's data, from the packs inside a report. It answers as the server does, as far as it can.
 
+import { exactly } from "runlake/text";
+
 async function unpack(packed) {
   const bytes = Uint8Array.from(atob(packed), (character) => character.charCodeAt(0));
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
@@ -103,7 +105,7 @@ export async function frozenSource(data) {
     comparison: async ({ key, figure }) => (figure === "tail_mean" && comparisons[key]) || null,
     run: async (id) => ({
       ...makeup[id],
-      params: table.params.flatMap((name) => valuesOf(name, [id]).map((value) => [name, String(value)])),
+      params: table.params.flatMap((name) => valuesOf(name, [id]).map((value) => [name, exactly(value)])),
       completion_steps: [],
     }),
   };

@@ -3,7 +3,7 @@
 import { constants } from "runlake/dom";
 import { runFilter } from "runlake/filter";
 import { columnCalled, headingOf, readColumns, SEED_GROUP, store } from "runlake/store";
-import { counted, isMissing, listed, shortNames, shown } from "runlake/text";
+import { counted, exactly, isMissing, listed, shortNames } from "runlake/text";
 import { view } from "runlake/view";
 
 const UNTICKED_LINES = 10;
@@ -38,9 +38,7 @@ export async function groupsBy(column) {
   const name = columnCalled(column);
   const read = (await readColumns([name])).get(name);
   if ([SEED_GROUP, "chosen_group"].includes(name)) return (run) => read(run) ?? run.name;
-  const exact = (value) =>
-    typeof value === "number" && Number(shown(value)) !== value ? value : shown(value);
-  return (run) => `${headingOf(name)}=${exact(read(run) ?? "(none)")}`;
+  return (run) => `${headingOf(name)}=${exactly(read(run) ?? "(none)")}`;
 }
 
 /** What the charts draw: subjects, each a run or a group with its style, and notes of what they leave out. */

@@ -5,12 +5,22 @@ export const isMissing = (value) => value === null || value === undefined;
 export function number(value, digits = 4) {
   if (isMissing(value)) return "";
   const size = Math.abs(value);
+  // It stands for an infinite param.
+  if (size === Number.MAX_VALUE) return value > 0 ? "inf" : "-inf";
   if (size >= 1e15 || (size < 1e-3 && size > 0)) return Number(value.toPrecision(digits)).toExponential();
   if (size >= 10 ** (digits - 1)) return Math.round(value).toLocaleString("en-US");
   return String(Number(value.toPrecision(digits)));
 }
 
 export const shown = (value) => (typeof value === "number" ? number(value) : String(value ?? ""));
+
+/** A setting with all its digits, as rounding would make different ones look the same. */
+export function exactly(value) {
+  const text = shown(value);
+  const isRounded = typeof value === "number" && Number(text) !== value && !text.endsWith("inf");
+  return isRounded ? String(value) : text;
+}
+
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 export function listed(names, most = 3) {
