@@ -2,6 +2,7 @@
 
 import csv
 import math
+from datetime import UTC, datetime
 
 import pytest
 from browser_page import browser as browser
@@ -112,11 +113,22 @@ def test_a_filter_keeps_the_runs_that_sql_keeps(page, plotted_lake, typed, condi
         ("fast or slow", "A filter has no"),
         ('"fast', "close any quote"),
         ("[9-0]", "no valid glob"),
+        ("- fast", "no space between"),
+        ("progress<60", "from 0 to 1"),
     ],
 )
 def test_a_filter_that_cannot_be_understood_says_so_and_shows_no_runs(page, typed, said):
     page.type("Filter runs", typed)
     assert said in page.said() and page.names() == []
+
+
+def test_a_time_in_a_filter_is_in_utc(browser, address, plotted_lake):
+    before = datetime.fromtimestamp(
+        plotted_lake.value("select epoch(min(last_activity_at)) from runs") - 60, UTC
+    )
+    with opened(browser, address, timezone_id="America/Los_Angeles") as page:
+        page.type("Filter runs", f"last_activity_at>{before:%Y-%m-%dT%H:%M}")
+        assert len(page.names()) == plotted_lake.value("select count(*) from runs")
 
 
 def test_axes_and_smoothing(page, plotted_lake):

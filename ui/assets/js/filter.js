@@ -41,6 +41,7 @@ function termsOf(text) {
         `A filter has no “${word}”. Every term must hold, and -term negates one. For that text, quote it.`,
       );
     }
+    if (word === "-") throw new Error("A minus negates the term after it, with no space between them.");
     if (!/^(and|&&?)$/i.test(word)) terms.push({ minus, word: unquoted(word), sign, value });
   }
   return terms;
@@ -97,15 +98,18 @@ function valueTest(name, read, sign, order, written) {
   const type = typeof read(store.runs.find((run) => !isMissing(read(run))) ?? {});
 
   if (TIMES.has(name)) {
-    if (isEquality || !/^\d{4}-\d\d/.test(text) || Number.isNaN(Date.parse(text))) {
+    // JavaScript takes a time of day without a zone for local time.
+    const wanted = Date.parse(/[T ][\d:.]+$/.test(text) ? `${text}Z` : text);
+    if (isEquality || !/^\d{4}-\d\d/.test(text) || Number.isNaN(wanted)) {
       throw refuse("is a time, to compare by < or > with a date such as 2026-01-31");
     }
-    return holds((time) => Date.parse(time) - Date.parse(text));
+    return holds((time) => Date.parse(time) - wanted);
   }
   if (type === "number") {
     if (!NUMBER.test(text) || !/\d/.test(text) || text.startsWith("0,"))
       throw refuse("has numbers, written as 0.01, 1e-2 or 1,000");
     const wanted = Number(text.replaceAll(",", ""));
+    if (name === "progress" && wanted > 1) throw refuse("goes from 0 to 1");
     // Logs round a setting to 32 bits.
     const isSame = (value) => !Number.isInteger(wanted) && Math.fround(value) === Math.fround(wanted);
     return holds((value) => (isSame(value) ? 0 : value - wanted));
