@@ -340,3 +340,10 @@ def test_huge_infinite_and_close_params_are_told_apart(odd_page):
     odd_page.go("screen=compare&filter=scored&metric=eval/accuracy")
     beta = {"Setting": "adam_beta2", "scored-1": "0.99999", "scored-2": "0.99998"}
     assert beta in odd_page.rows("What differs")
+
+
+def test_compare_still_offers_other_metrics_when_the_runs_lack_the_chosen_one(page):
+    page.go("screen=compare&metric=train/loss&filter=fast")
+    assert "None of these runs has a tail_mean for train/loss" in page.said()
+    page.choose("Metric", "train/reward")
+    assert page.texts("h1") == ["3 runs"]

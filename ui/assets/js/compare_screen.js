@@ -185,6 +185,7 @@ export function compareScreen() {
     filters: true,
     async show(isCurrent) {
       const listing = await listedRuns();
+      if (!isCurrent()) return null;
       const ticked = tickedRuns();
       const chosen = ticked.length ? ticked : listing.filter((run) => !run.set_aside);
       const opening = chosen.filter((run) => store.opening.includes(run.run_id));
@@ -209,8 +210,21 @@ export function compareScreen() {
       const resultOf = (await readColumns([result])).get(result);
       const runs = ticked.length ? chosen : chosen.filter((run) => !isMissing(resultOf(run)));
       const ids = runs.map((run) => run.run_id);
-      if (!ids.length)
-        throw new Error(`None of these runs has a ${view.figure} for ${key}. Go back, and choose another.`);
+      if (!isCurrent()) return null;
+      const choices = [
+        select(
+          "Metric",
+          keys.map((one) => [one, one]),
+          key,
+          (metric) => change({ metric }),
+        ),
+        select("Figure", Object.entries(FIGURES), view.figure, (figure) => change({ figure })),
+      ];
+      if (!ids.length) {
+        const why = remark(`None of these runs has a ${view.figure} for ${key}. Choose another.`);
+        fill(node, h(".controls.whole", null, choices, why));
+        return listing;
+      }
       const groupBy = view.group && view.group !== SEED_GROUP ? [view.group] : [];
       const [settings, compared] = await Promise.all([
         source.differing(ids),
@@ -237,13 +251,7 @@ export function compareScreen() {
           ".controls.whole",
           null,
           h("h1", null, `${counted(runs.length, ticked.length ? "ticked run" : "run")}`),
-          select(
-            "Metric",
-            keys.map((one) => [one, one]),
-            key,
-            (metric) => change({ metric }),
-          ),
-          select("Figure", Object.entries(FIGURES), view.figure, (figure) => change({ figure })),
+          choices,
           source.isLive && groupChoice(settings, "seeds"),
           lacking > 0 && remark(`Left out, with no such figure: ${counted(lacking, "run")}.`),
         ),
