@@ -347,3 +347,9 @@ def test_compare_still_offers_other_metrics_when_the_runs_lack_the_chosen_one(pa
     assert "None of these runs has a tail_mean for train/loss" in page.said()
     page.choose("Metric", "train/reward")
     assert page.texts("h1") == ["3 runs"]
+
+
+def test_compare_names_the_groups_that_it_shows(page):
+    page.go("screen=compare&group=learning_rate")
+    are_by_rate = page.rows("Groups")[0]["Group"].startswith("learning_rate=")
+    assert page.texts("h2")[0] == ("Groups by learning_rate" if are_by_rate else "Seed groups")

@@ -225,7 +225,9 @@ export function compareScreen() {
         fill(node, h(".controls.whole", null, choices, why));
         return listing;
       }
-      const groupBy = view.group && view.group !== SEED_GROUP ? [view.group] : [];
+      // A report holds the comparison of its own groups only.
+      const group = source.isLive ? view.group : source.about.view.group;
+      const groupBy = group && group !== SEED_GROUP ? [group] : [];
       const [settings, compared] = await Promise.all([
         source.differing(ids),
         source.comparison({ runs: ids, key, figure: view.figure, group_by: groupBy }),
@@ -256,7 +258,7 @@ export function compareScreen() {
           lacking > 0 && remark(`Left out, with no such figure: ${counted(lacking, "run")}.`),
         ),
         panel(
-          groupBy.length ? `Groups by ${view.group}` : "Seed groups",
+          groupBy.length ? `Groups by ${group}` : "Seed groups",
           frozen,
           compared && groupTable(compared.groups),
         ),
