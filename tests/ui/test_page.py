@@ -353,3 +353,9 @@ def test_compare_names_the_groups_that_it_shows(page):
     page.go("screen=compare&group=learning_rate")
     are_by_rate = page.rows("Groups")[0]["Group"].startswith("learning_rate=")
     assert page.texts("h2")[0] == ("Groups by learning_rate" if are_by_rate else "Seed groups")
+
+
+def test_runs_with_only_closing_figures_are_compared(odd_page):
+    odd_page.go("screen=compare&filter=scored")
+    assert odd_page.texts("h1") == ["2 runs"]
+    assert sorted(odd_page.figure("adam_beta2")["data"][0]["y"]) == [0.1, 0.2]

@@ -132,22 +132,32 @@ def _present(pairs: Iterable[tuple[Any, ...]]) -> Column:
 
 
 def _keys(session: "Session", run_ids: Sequence[str]) -> dict[str, Any]:
-    """Every key with a figure, and the sets of curves that runs have. Those name keys and runs by place."""
+    """Every key with a figure, and the sets of curves and closing figures that runs have, all by place."""
     keys = session.rows(
         "select _curve_key(split, dataset, metric) as key, mode(better) from "
         f"(select distinct split, dataset, metric, better from _figure_candidates where {among(run_ids)}) "
         "group by split, dataset, metric order by _metric_order(split, metric), key"
     ).rows
     sets = session.rows(
-        "select keys, list(run_id) from (select run_id, list(_curve_key(split, dataset, metric)) as keys "
-        f"from series where split != 'summary' and {among(run_ids)} group by run_id) group by keys"
+        f"""
+        select keys, closing, list(run_id) from (
+            select run_id, list(key) filter (not from_summary) as keys,
+                list(key) filter (from_summary) as closing
+            from (select *, _curve_key(split, dataset, metric) as key from _figure_candidates)
+            where split != 'summary' and {among(run_ids)} group by run_id
+        ) group by keys, closing
+        """
     ).rows
     key_place = {key: place for place, (key, _) in enumerate(keys)}
     run_place = {run_id: place for place, run_id in enumerate(run_ids)}
     return {
         "keys": [{"key": key, "better": better, "headline": headline_places(key)} for key, better in keys],
         "curve_sets": [
-            {"keys": [key_place[key] for key in own], "runs": [run_place[run_id] for run_id in holders]}
-            for own, holders in sets
+            {
+                "keys": [key_place[key] for key in own or ()],
+                "closing": [key_place[key] for key in closing or ()],
+                "runs": [run_place[run_id] for run_id in holders],
+            }
+            for own, closing, holders in sets
         ],
     }

@@ -78,7 +78,7 @@ export class ChartGrid {
     const sections = [[MAIN, main], ...others].map(([name, own]) => this.#section(name, own));
     const why = words.length
       ? `None of these runs logs a metric with “${view.search}” in its name.`
-      : "These runs have no curves.";
+      : "These runs have no curves. Any closing figures are in Compare, and among the table's columns.";
     const wanted =
       main.length || others.size ? sections : [remark(runs.length ? why : "There is no run to draw.")];
     // Moving a node that stays would lose the scroll position and the keyboard's place.

@@ -5,7 +5,16 @@ import { badge, caution, fill, h, panel, remark, select, table } from "runlake/d
 import { asText, draw } from "runlake/drawing";
 import { groupChoice, runLink } from "runlake/run_table";
 import { listedRuns, styleAt, tickedRuns } from "runlake/selection";
-import { curvesOf, FIGURES, headlinesOf, readColumns, SEED_GROUP, source, store } from "runlake/store";
+import {
+  closingKeysOf,
+  curvesOf,
+  FIGURES,
+  headlinesOf,
+  readColumns,
+  SEED_GROUP,
+  source,
+  store,
+} from "runlake/store";
 import { counted, exactly, isMissing, listed, number, shortNames } from "runlake/text";
 import { change, toRun, view } from "runlake/view";
 
@@ -193,14 +202,20 @@ export function compareScreen() {
         (key) => store.keys.get(key).better,
       );
       const keys = [
-        ...new Set([...(source.about?.metrics ?? []), ...main, ...curvesOf(chosen).keys(), view.metric]),
+        ...new Set([
+          ...(source.about?.metrics ?? []),
+          ...main,
+          ...curvesOf(chosen).keys(),
+          ...closingKeysOf(chosen),
+          view.metric,
+        ]),
       ].filter((key) => store.keys.has(key));
       const key = view.metric || keys[0];
       if (chosen.length < 2 || !key) {
         fill(
           node,
           remark(
-            "Comparing takes two runs or more that have curves. Tick others in the workspace, or widen the filter.",
+            "Comparing takes two runs or more that have figures. Tick others in the workspace, or widen the filter.",
           ),
         );
         return listing;

@@ -4,6 +4,7 @@ import { badge, button, dialog, fill, h, latestOnly, problem, remark, select } f
 import { editButtons } from "runlake/edits";
 import { groupsBy, tickedRuns } from "runlake/selection";
 import {
+  closingKeysOf,
   columnCalled,
   columnNames,
   FIGURES,
@@ -52,7 +53,8 @@ export function groupChoice(columns, none = "nothing") {
 /** The columns before the user has chosen any: the result, and the settings that differ. */
 async function usualColumns() {
   const runs = store.opening.map((id) => store.byId.get(id));
-  const results = headlinesOf(runs, 2).map((key) => `${key}:tail_mean`);
+  const keys = runs.length ? headlinesOf(runs, 2) : closingKeysOf(store.runs).slice(0, 2);
+  const results = keys.map((key) => `${key}:tail_mean`);
   const settings = runs.length > 1 ? await source.differing(store.opening) : [];
   return ["findings", ...results, ...settings.slice(0, 3), "steps_done", "status", "last_activity_at"];
 }

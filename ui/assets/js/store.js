@@ -36,7 +36,7 @@ export async function readRuns() {
   const table = await source.runs();
   const facts = Object.keys(table.facts);
   const runs = table.facts.run_id.map((_, place) => {
-    const run = { tags: [], curves: new Set() };
+    const run = { tags: [], curves: new Set(), closing: [] };
     for (const fact of facts) run[fact] = table.facts[fact][place];
     return run;
   });
@@ -44,7 +44,8 @@ export async function readRuns() {
   for (const [id, tag, value] of table.tags) byId.get(id).tags.push([tag, value]);
   for (const set of table.curve_sets) {
     const curves = new Set(set.keys.map((place) => table.keys[place].key));
-    for (const place of set.runs) runs[place].curves = curves;
+    const closing = set.closing.map((place) => table.keys[place].key);
+    for (const place of set.runs) Object.assign(runs[place], { curves, closing });
   }
   // Runs that are in view stay there, whatever a load brings.
   const opening = [...new Set([...store.opening, ...table.opening])].filter((id) => byId.has(id));
@@ -129,6 +130,13 @@ export function curvesOf(runs) {
   return new Map(
     [...store.keys.keys()].filter((key) => counts.has(key)).map((key) => [key, counts.get(key)]),
   );
+}
+
+/** The keys for which these runs have a closing figure. Those that can be better or worse come first. */
+export function closingKeysOf(runs) {
+  const own = new Set(runs.flatMap((run) => run.closing));
+  const keys = [...store.keys.values()].filter(({ key }) => own.has(key) && (source.holds?.(key) ?? true));
+  return keys.sort((a, b) => !a.better - !b.better).map(({ key }) => key);
 }
 
 /** The curves that matter most for the kind of training that most of these runs are. */
