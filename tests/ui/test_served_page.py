@@ -78,6 +78,41 @@ def test_from_an_empty_directory_to_runs_that_grow_without_losing_the_view(brows
         assert len(exact) == 40 and page.line("train/reward", "job-2") == approx(exact)
 
 
+def test_a_load_does_not_disturb_whoever_is_reading_or_choosing(browser, src, lake):
+    write_runs(src)
+    for number in range(30):
+        write_file(
+            src / f"pointer-{number}" / "trainer_state.json", "version https://git-lfs.github.com/spec/v1\n"
+        )
+    lake.ingest(src)
+    with ui_server("-w", lake.path) as address, opened(browser, address) as page:
+
+        def grow(steps):
+            write_state(src / "job-1", history(steps, 1))
+            write_trl(src / "job-1", steps, samples(steps, "later"))
+            with page.tab.expect_response("**/api/runs"):
+                lake.ingest(src)
+            page.settle()
+
+        page.follow("job-1")
+        page.tab.locator(".completion").first.select_text()
+        grow(25)
+        assert "25" in page.tab.get_by_label("Step", exact=True).inner_text()
+        assert page.tab.evaluate("String(getSelection())") == "<b>one</b> at 15, try 0"
+
+        page.tab.get_by_label("Smoothing").click()
+        grow(30)
+        assert page.tab.locator("select:open").count() == 1
+        page.tab.keyboard.press("Escape")
+        page.until(lambda: "30" in page.tab.get_by_label("Step", exact=True).inner_text())
+
+        page.follow("Loads")
+        files = page.tab.get_by_role("region", name="Files")
+        files.evaluate("node => node.scrollTo(0, 200)")
+        grow(35)
+        assert len(page.rows("Loads")) == 4 and files.evaluate("node => node.scrollTop") == 200
+
+
 def test_zooming_fetches_finer_points_and_every_nan_is_marked(page, served):
     page.tick("long")
     exact = dict(served[0].rows("select step, value from curves where name = 'long' and value is not null"))

@@ -1,7 +1,7 @@
 // What differs between runs, and what goes with their result.
 
 import { card, chartActions } from "runlake/chart";
-import { badge, caution, fill, h, panel, remark, select, table } from "runlake/dom";
+import { badge, caution, fill, h, panel, refill, remark, select, table } from "runlake/dom";
 import { asText, draw } from "runlake/drawing";
 import { groupChoice, runLink } from "runlake/run_table";
 import { listedRuns, styleAt, tickedRuns } from "runlake/selection";
@@ -262,7 +262,7 @@ export function compareScreen() {
               : "The report holds this only for the means of its main metrics.",
           );
       const lacking = chosen.length - runs.length;
-      fill(
+      refill(
         node,
         h(
           ".controls.whole",

@@ -47,6 +47,8 @@ function sampleCard(sample) {
 
 export class Completions {
   #functions = [];
+  // The run on show, and its last step when it was opened. A load does not move the reader on.
+  #opened = {};
 
   constructor() {
     this.choices = h(".choices");
@@ -69,18 +71,18 @@ export class Completions {
   /** The step with completions that is nearest to the chosen one. */
   static stepOf(steps) {
     const distance = (step) => Math.abs(step - Number(view.step));
-    return view.step === ""
-      ? steps.at(-1)
-      : steps.reduce((best, step) => (distance(step) < distance(best) ? step : best), steps[0]);
+    return steps.reduce((best, step) => (distance(step) < distance(best) ? step : best), steps[0]);
   }
 
   show = latestOnly(async (isCurrent, run, steps) => {
     this.controls.hidden = !steps.length;
     if (!steps.length) {
-      fill(this.list, remark("This run logged no completions. TRL logs them with log_completions=True."));
+      this.#list(remark("This run logged no completions. TRL logs them with log_completions=True."));
       return;
     }
-    const step = Completions.stepOf(steps);
+    if (this.#opened.run !== run.run_id || !steps.includes(this.#opened.step))
+      this.#opened = { run: run.run_id, step: steps.at(-1) };
+    const step = view.step === "" ? this.#opened.step : Completions.stepOf(steps);
     showIn(this.search, view.text);
     try {
       const chosen = {
@@ -93,8 +95,7 @@ export class Completions {
       if (!isCurrent()) return;
       if (samples.length) this.#functions = Object.keys(JSON.parse(samples[0].rewards ?? "{}"));
       const isOff = !view.text && view.step !== "" && step !== Number(view.step);
-      fill(
-        this.list,
+      this.#list(
         isOff && remark(`Step ${view.step} has none, so these are of step ${step}.`),
         !samples.length && remark(`No sample has the text “${view.text}”.`),
         h("ol.samples", { tabindex: 0, "aria-label": "Samples" }, samples.map(sampleCard)),
@@ -104,10 +105,16 @@ export class Completions {
           ),
       );
     } catch (error) {
-      if (isCurrent()) fill(this.list, problem(error.message));
+      if (isCurrent()) this.#list(problem(error.message));
     }
     if (isCurrent()) this.#showChoices(steps, step);
   });
+
+  /** The same samples are left alone, so that they keep their scroll position and any selected text. */
+  #list(...content) {
+    const next = h("div", null, content);
+    if (!next.isEqualNode(this.list)) fill(this.list, [...next.childNodes]);
+  }
 
   #showChoices(steps, step) {
     const go = (to) => change({ step: to, text: "" });

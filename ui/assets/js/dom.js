@@ -26,6 +26,20 @@ export function fill(node, ...children) {
   if (focused) node.querySelector(`[data-focus="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
 }
 
+/** As fill, for the same tables with newer rows: each stays where it was scrolled to. */
+export function refill(node, ...children) {
+  const scrollers = () => [...node.querySelectorAll(".scroller")];
+  const places = scrollers().map((one) => [one.scrollLeft, one.scrollTop]);
+  fill(node, ...children);
+  for (const [at, one] of scrollers().slice(0, places.length).entries()) one.scrollTo(...places[at]);
+}
+
+/** Waits while a drop-down is open or the mouse is down, as new content would end either. */
+export async function handsOff() {
+  const held = CSS.supports("selector(:open)") ? "main :active, select:open" : "main :active";
+  while (document.querySelector(held)) await new Promise((resolve) => setTimeout(resolve, 100));
+}
+
 export const button = (label, onclick, attributes) =>
   h("button", { type: "button", onclick, "data-focus": label, ...attributes }, label);
 

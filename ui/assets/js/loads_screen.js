@@ -1,6 +1,6 @@
 // When the warehouse was loaded, and which files could not be used. In a report: what it holds.
 
-import { badge, constants, fill, h, panel, problem, remark, table } from "runlake/dom";
+import { badge, constants, h, panel, problem, refill, remark, table } from "runlake/dom";
 import { ask } from "runlake/live_source";
 import { source, store } from "runlake/store";
 import { ago, counted, duration, moment, number } from "runlake/text";
@@ -41,7 +41,7 @@ export function loadsScreen() {
       const watched = watching.length
         ? `It is loading ${watching.join(", ")} every few seconds.`
         : "This page loads nothing itself. Give `runlake ui` a path for that.";
-      fill(
+      refill(
         node,
         h("h1", null, checked ? `Last checked ${ago(checked)}` : "No check is on record"),
         remark(

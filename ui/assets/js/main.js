@@ -2,7 +2,7 @@
 
 import { compareScreen } from "runlake/compare_screen";
 import { hideCursors } from "runlake/cursor";
-import { busy, fill, h, latestOnly, problem, remark, showIn } from "runlake/dom";
+import { busy, fill, h, handsOff, latestOnly, problem, remark, showIn } from "runlake/dom";
 import { EDITED } from "runlake/edits";
 import { findingsScreen } from "runlake/findings_screen";
 import { ask } from "runlake/live_source";
@@ -141,8 +141,10 @@ function follow() {
         isNew ||
         !store.runs.length ||
         (currentScreen()?.followsState && state.checked_at !== before.checked_at)
-      )
+      ) {
+        await handsOff();
         await render();
+      }
     } catch (error) {
       if (trouble.textContent !== error.message) fill(trouble, problem(error.message));
     }
