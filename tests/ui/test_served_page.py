@@ -113,6 +113,17 @@ def test_a_load_does_not_disturb_whoever_is_reading_or_choosing(browser, src, la
         assert len(page.rows("Loads")) == 4 and files.evaluate("node => node.scrollTop") == 200
 
 
+def test_a_new_run_is_drawn_though_ten_are_already(browser, src, lake):
+    for seed in range(10):
+        write_state(src / f"job-{seed}", history(20, seed))
+    lake.ingest(src)
+    with ui_server("-w", lake.path) as address, opened(browser, address) as page:
+        write_state(src / "new", history(20, 10))
+        lake.ingest(src)
+        page.until(lambda: "new" in page.names())
+        assert page.legend() == [*(f"job-{seed}" for seed in range(1, 10)), "new"]
+
+
 def test_zooming_fetches_finer_points_and_every_nan_is_marked(page, served):
     page.tick("long")
     exact = dict(served[0].rows("select step, value from curves where name = 'long' and value is not null"))

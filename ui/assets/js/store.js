@@ -31,6 +31,7 @@ export const store = {
 export const canEdit = () => Boolean(store.state) && !store.state.read_only;
 
 let columns = new Map();
+const everOpening = new Set();
 
 export async function readRuns() {
   const table = await source.runs();
@@ -47,8 +48,10 @@ export async function readRuns() {
     const closing = set.closing.map((place) => table.keys[place].key);
     for (const place of set.runs) Object.assign(runs[place], { curves, closing });
   }
-  // Runs that are in view stay there, whatever a load brings.
-  const opening = [...new Set([...store.opening, ...table.opening])].filter((id) => byId.has(id));
+  // The runs in view give way to a new one, but not to each other as they take turns to be the latest.
+  const staying = table.opening.every((id) => everOpening.has(id)) ? store.opening : [];
+  for (const id of table.opening) everOpening.add(id);
+  const opening = [...new Set([...staying, ...table.opening])].filter((id) => byId.has(id));
   const keys = new Map(table.keys.map((entry) => [entry.key, entry]));
   Object.assign(store, {
     runs,
