@@ -359,3 +359,17 @@ def test_runs_with_only_closing_figures_are_compared(odd_page):
     odd_page.go("screen=compare&filter=scored")
     assert odd_page.texts("h1") == ["2 runs"]
     assert sorted(odd_page.figure("adam_beta2")["data"][0]["y"]) == [0.1, 0.2]
+
+
+def test_a_curve_that_cannot_be_seen_is_brought_into_sight_or_explained(page):
+    page.go("zoom=500~600")
+    assert "no point in this part of the axis" in page.chart("train/reward").inner_text()
+    page.follow("long")
+    assert "no point" not in page.said()
+    page.go(page.tab.url.partition("#")[2] + "&chart=train/reward")
+    assert "no curve of train/reward for this run" in page.said()
+    page.tab.set_viewport_size({"width": 390, "height": 500})
+    page.follow(f"non_finite at step {NAN:,}")
+    scrolled = page.tab.evaluate("scrollY")
+    page.tab.set_viewport_size({"width": 1400, "height": 1000})
+    assert scrolled == 0

@@ -12,6 +12,9 @@ const PAGE = 100;
 const SEVERITIES = ["critical", "warning", "info"];
 const UNCHECKED = { not_logged: "as it is not logged", too_short: "for too few points" };
 
+// On a run's own screen the curve comes first, which may be far above its finding.
+const toTop = (event) => !(event.ctrlKey || event.metaKey || event.shiftKey) && scrollTo(0, 0);
+
 export function findingList(findings, withRuns) {
   const item = (finding) => {
     const run = store.byId.get(finding.run_id);
@@ -24,7 +27,7 @@ export function findingList(findings, withRuns) {
         ".controls",
         null,
         badge(finding.severity, finding.severity),
-        h("a.strong", { href, title: "Show the curve" }, finding.check_name + at),
+        h("a.strong", { href, title: "Show the curve", onclick: toTop }, finding.check_name + at),
         withRuns && runLink(run),
         finding.acknowledged && badge("tag", "acknowledged"),
         acknowledgeButton(finding),

@@ -85,6 +85,10 @@ function notesOn(key, lines, subjects, unbanded) {
   const empty = lines.filter((line) => !line.x.length).map((line) => line.label);
   if (empty.length && !zoomSpan())
     notes.push(`No finite value on the ${view.axis} axis in ${listed(empty)}.`);
+  const [low, high] = zoomSpan() ?? [];
+  const isInZoom = (xs) => xs?.[0] <= high && xs.at(-1) >= low;
+  if (zoomSpan() && !lines.some((line) => isInZoom(line.x) || isInZoom(line.marks?.x)))
+    notes.push("It has no point in this part of the axis. Zoom out.");
   const cut = lines.filter((line) => view.log && line.y.some((y) => y <= 0)).map((line) => line.label);
   if (cut.length) notes.push(`A log scale leaves out values of zero or less in ${listed(cut)}.`);
   if (unbanded.length) {

@@ -168,7 +168,11 @@ export function runScreen() {
         fill(parts, makeup(details));
         params.show(details.params);
       }
+      const isDrawn = run.curves.has(view.chart) && (source.holds?.(view.chart) ?? true);
       const hints = [
+        view.chart &&
+          !isDrawn &&
+          `There is no curve of ${view.chart} for this run${source.isLive ? "" : " in this report"}.`,
         details.checkpoints.length && "Ticks at the bottom are checkpoints.",
         details.completion_steps.length && "Click a reward curve to read what the model wrote there.",
       ];
