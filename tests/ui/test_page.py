@@ -373,3 +373,14 @@ def test_a_curve_that_cannot_be_seen_is_brought_into_sight_or_explained(page):
     scrolled = page.tab.evaluate("scrollY")
     page.tab.set_viewport_size({"width": 1400, "height": 1000})
     assert scrolled == 0
+
+
+def test_back_from_a_run_finds_the_table_where_it_was_left(browser, address):
+    with opened(browser, address) as page:
+        page.tab.set_viewport_size({"width": 1400, "height": 300})
+        table = page.tab.get_by_role("region", name="Runs")
+        table.evaluate("node => node.scrollTo(0, 90)")
+        page.follow("slow-1")
+        page.tab.go_back()
+        page.until(table.is_visible)
+        assert table.evaluate("node => node.scrollTop") == 90

@@ -27,7 +27,11 @@ export function findingList(findings, withRuns) {
         ".controls",
         null,
         badge(finding.severity, finding.severity),
-        h("a.strong", { href, title: "Show the curve", onclick: toTop }, finding.check_name + at),
+        h(
+          "a.strong",
+          { href, title: "Show the curve", ...(!withRuns && { onclick: toTop }) },
+          finding.check_name + at,
+        ),
         withRuns && runLink(run),
         finding.acknowledged && badge("tag", "acknowledged"),
         acknowledgeButton(finding),

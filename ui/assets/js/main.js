@@ -65,6 +65,20 @@ function whyEmpty() {
   );
 }
 
+let onShow = null;
+
+/** A list of runs or findings comes back where it was left. Other screens start at the top. */
+function swapIn(screen) {
+  if (onShow?.filters) {
+    const scrollers = [document.documentElement, ...onShow.node.querySelectorAll(".scroller")];
+    onShow.places = scrollers.map((node) => [node, node.scrollLeft, node.scrollTop]);
+  }
+  onShow = screen;
+  fill(content, screen.node);
+  scrollTo(0, 0);
+  for (const [node, left, top] of screen.places ?? []) node.scrollTo(left, top);
+}
+
 const render = latestOnly(async (isCurrent) => {
   const screen = currentScreen();
   const tab = ([name, [label]]) =>
@@ -84,8 +98,7 @@ const render = latestOnly(async (isCurrent) => {
   document.title = [screen?.title?.() ?? SCREENS[view.screen]?.[0], "runlake"].filter(Boolean).join(" · ");
   if (screen && screen.node !== content.firstChild) {
     hideCursors();
-    fill(content, screen.node);
-    scrollTo(0, 0);
+    swapIn(screen);
   }
   const isEmpty = source.isLive && !store.runs.length && !(view.screen === "loads" && store.state?.snapshot);
   const say = (what) => {
