@@ -210,6 +210,10 @@ def test_the_editor_has_the_schema_and_examples_and_can_cancel(page):
     page.type("Query", "from run_sumary")
     page.press("Run")
     assert "Did you mean run_summary" in page.said() and page.texts(".result td") == []
+    page.go("screen=sql&query=select+1")
+    assert page.texts(".result td") == ["1"]
+    page.go("screen=sql")
+    assert page.texts(".result td") == []
 
 
 def test_loads_names_rejected_files_with_the_fix(page):

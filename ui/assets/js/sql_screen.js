@@ -225,6 +225,10 @@ export function sqlScreen() {
     ),
     async show() {
       showIn(editor, view.query);
+      if (ran && !view.query) {
+        [ran, answer] = [null, null];
+        for (const part of [outcome, result, chart]) fill(part);
+      }
       // A query that came by a link, an example or Back is run at once. One that is being typed is not.
       if (view.query !== ran && view.query) run();
       else if (answer && document.activeElement !== editor) await quickChart(chart, answer);
