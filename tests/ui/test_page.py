@@ -113,6 +113,7 @@ def test_a_filter_keeps_the_runs_that_sql_keeps(page, plotted_lake, typed, condi
         ("fast or slow", "A filter has no"),
         ('"fast', "close any quote"),
         ("[9-0]", "no valid glob"),
+        ("-status=running", "running or crashed"),
         ("- fast", "no space between"),
         ("progress<60", "from 0 to 1"),
     ],

@@ -117,6 +117,8 @@ function valueTest(name, read, sign, order, written) {
   if (type === "undefined") return () => false;
   if (!isEquality) throw refuse("has text");
   if (type === "boolean" && !/^(true|false)$/i.test(text)) throw refuse("is true or false");
+  if (name === "status" && !isGlob(text) && !/^(finished|unfinished|unknown)$/i.test(text))
+    throw refuse("is finished, unfinished (running or crashed) or unknown");
   const pattern = isGlob(text) && text === written ? globPattern(text) : null;
   return holds((value) =>
     String(value).toLowerCase() === text.toLowerCase() || pattern?.test(value) ? 0 : 1,
