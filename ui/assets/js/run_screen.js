@@ -61,7 +61,7 @@ function makeup({ launches, logs, checkpoints, path }) {
     [
       "Joined because",
       (row) => [
-        row.joined_because ?? "The others joined it",
+        row.joined_because ?? (logs.length > 1 ? "The others joined it" : "It is the only log"),
         row.kept_apart_because && remark(`Kept apart from another run: ${row.kept_apart_because}`),
       ],
     ],
