@@ -1,14 +1,18 @@
 """What the served page and the report both do, in a browser, against figures from SQL."""
 
 import csv
+import math
+from datetime import UTC, datetime
 
 import pytest
 from browser_page import browser as browser
 from browser_page import opened
+from lakes import Lake
 from plotted_runs import DIP, MARKUP, MATH, NAN, ODD_KEY, SPIKE
 from plotted_runs import paired_lake as paired_lake
 from plotted_runs import plotted_lake as plotted_lake
 from pytest import approx
+from trainer_logs import entries, write_args, write_file, write_state
 from ui_server import ui_server
 
 pytestmark = pytest.mark.slow
@@ -109,11 +113,23 @@ def test_a_filter_keeps_the_runs_that_sql_keeps(page, plotted_lake, typed, condi
         ("fast or slow", "A filter has no"),
         ('"fast', "close any quote"),
         ("[9-0]", "no valid glob"),
+        ("-status=running", "running or crashed"),
+        ("- fast", "no space between"),
+        ("progress<60", "from 0 to 1"),
     ],
 )
 def test_a_filter_that_cannot_be_understood_says_so_and_shows_no_runs(page, typed, said):
     page.type("Filter runs", typed)
     assert said in page.said() and page.names() == []
+
+
+def test_a_time_in_a_filter_is_in_utc(browser, address, plotted_lake):
+    before = datetime.fromtimestamp(
+        plotted_lake.value("select epoch(min(last_activity_at)) from runs") - 60, UTC
+    )
+    with opened(browser, address, timezone_id="America/Los_Angeles") as page:
+        page.type("Filter runs", f"last_activity_at>{before:%Y-%m-%dT%H:%M}")
+        assert len(page.names()) == plotted_lake.value("select count(*) from runs")
 
 
 def test_axes_and_smoothing(page, plotted_lake):
@@ -279,3 +295,93 @@ def test_a_reports_bands_are_without_the_dead_and_the_excluded(browser, paired_l
         assert page.figure("train/reward")["data"][-1]["name"] == "learning_rate=0.1 (n=2)"
         assert "contained in another run: a-4" in page.said() and "before the others: a-3" in page.said()
         assert page.texts("nav a") == ["Workspace", "Compare", "Findings", "About"]
+
+
+@pytest.fixture(scope="module")
+def odd_lake(tmp_path_factory):
+    """Two seeds with awkward params, and two runs that have only a closing figure."""
+    src = tmp_path_factory.mktemp("odd") / "src"
+    for number in (1, 2):
+        write_state(src / f"twin-{number}", entries(20, number))
+        clashing = {"findings": 7, "stopped_early": True, "seed_group": "mine", "constructor": "new"}
+        write_args(src / f"twin-{number}", learning_rate=0.1, seed=2**60 + number, clip=math.inf, **clashing)
+        write_state(src / f"scored-{number}", [])
+        write_args(src / f"scored-{number}", adam_beta2=1 - number / 10**5, clip=1.5, layers=[1, number])
+        write_file(src / f"scored-{number}" / "eval_results.json", f'{{"eval_accuracy": 0.{number}}}')
+    lake = Lake(src.parent / "lake")
+    lake.ingest(src)
+    return lake
+
+
+@pytest.fixture(scope="module", params=["served", "report"])
+def odd_page(request, browser, odd_lake):
+    if request.param == "served":
+        with ui_server("-w", odd_lake.path) as served, opened(browser, served) as page:
+            yield page
+    else:
+        odd_lake.run("report", "-o", path := odd_lake.path.parent / "report.html")
+        with opened(browser, path.as_uri()) as page:
+            yield page
+
+
+def test_params_named_like_the_pages_own_columns_stay_apart_from_them(odd_page):
+    odd_page.go("filter=param_findings=7+findings<7&lines=std&columns=param_seed_group&columns=constructor")
+    assert odd_page.legend() == ["twin-* 2 runs"]
+    assert odd_page.rows("Runs")[0] == {"name": "twin-1", "param_seed_group": "mine", "constructor": "new"}
+
+
+def test_huge_infinite_and_close_params_are_told_apart(odd_page):
+    for typed, kept in {
+        f"seed={2**60 + 2}": ["twin-2"],
+        "clip>2": ["twin-1", "twin-2"],
+        "clip=null": [],
+    }.items():
+        odd_page.go(f"filter={typed}")
+        assert odd_page.names() == kept
+    odd_page.go("screen=compare&filter=scored&metric=eval/accuracy")
+    beta = {"Setting": "adam_beta2", "scored-1": "0.99999", "scored-2": "0.99998"}
+    assert beta in odd_page.rows("What differs")
+
+
+def test_compare_still_offers_other_metrics_when_the_runs_lack_the_chosen_one(page):
+    page.go("screen=compare&metric=train/loss&filter=fast")
+    assert "None of these runs has a tail_mean for train/loss" in page.said()
+    page.choose("Metric", "train/reward")
+    assert page.texts("h1") == ["3 runs"]
+
+
+def test_compare_names_the_groups_that_it_shows(page):
+    page.go("screen=compare&group=learning_rate")
+    are_by_rate = page.rows("Groups")[0]["Group"].startswith("learning_rate=")
+    assert page.texts("h2")[0] == ("Groups by learning_rate" if are_by_rate else "Seed groups")
+
+
+def test_runs_with_only_closing_figures_are_compared(odd_page):
+    odd_page.go("screen=compare&filter=scored")
+    assert odd_page.texts("h1") == ["2 runs"]
+    assert sorted(odd_page.figure("adam_beta2")["data"][0]["y"]) == [0.1, 0.2]
+
+
+def test_a_curve_that_cannot_be_seen_is_brought_into_sight_or_explained(page):
+    page.go("zoom=500~600")
+    assert "no point in this part of the axis" in page.chart("train/reward").inner_text()
+    page.follow("long")
+    assert "no point" not in page.said()
+    page.go(page.tab.url.partition("#")[2] + "&chart=train/reward")
+    assert "no curve of train/reward for this run" in page.said()
+    page.tab.set_viewport_size({"width": 390, "height": 500})
+    page.follow(f"non_finite at step {NAN:,}")
+    scrolled = page.tab.evaluate("scrollY")
+    page.tab.set_viewport_size({"width": 1400, "height": 1000})
+    assert scrolled == 0
+
+
+def test_back_from_a_run_finds_the_table_where_it_was_left(browser, address):
+    with opened(browser, address) as page:
+        page.tab.set_viewport_size({"width": 1400, "height": 300})
+        table = page.tab.get_by_role("region", name="Runs")
+        table.evaluate("node => node.scrollTo(0, 90)")
+        page.follow("slow-1")
+        page.tab.go_back()
+        page.until(table.is_visible)
+        assert table.evaluate("node => node.scrollTop") == 90

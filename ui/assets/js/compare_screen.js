@@ -1,12 +1,21 @@
 // What differs between runs, and what goes with their result.
 
 import { card, chartActions } from "runlake/chart";
-import { badge, caution, fill, h, panel, remark, select, table } from "runlake/dom";
+import { badge, caution, fill, h, panel, refill, remark, select, table } from "runlake/dom";
 import { asText, draw } from "runlake/drawing";
 import { groupChoice, runLink } from "runlake/run_table";
 import { listedRuns, styleAt, tickedRuns } from "runlake/selection";
-import { curvesOf, FIGURES, headlinesOf, readColumns, SEED_GROUP, source, store } from "runlake/store";
-import { counted, isMissing, listed, number, shortNames, shown } from "runlake/text";
+import {
+  closingKeysOf,
+  curvesOf,
+  FIGURES,
+  headlinesOf,
+  readColumns,
+  SEED_GROUP,
+  source,
+  store,
+} from "runlake/store";
+import { counted, exactly, isMissing, listed, number, shortNames } from "runlake/text";
 import { change, toRun, view } from "runlake/view";
 
 const MOST_SIDE_BY_SIDE = 8;
@@ -29,7 +38,7 @@ function differences(runs, settings, values) {
     return remark(
       "No param that they share differs. What sets them apart may be unrecorded, such as the data.",
     );
-  const valueIn = (name, run) => shown(values.get(name)(run));
+  const valueIn = (name, run) => exactly(values.get(name)(run));
   const tally = (name) => {
     const byValue = [...Map.groupBy(runs, (run) => valueIn(name, run) || "(none)")].sort(
       (a, b) => b[1].length - a[1].length,
@@ -185,6 +194,7 @@ export function compareScreen() {
     filters: true,
     async show(isCurrent) {
       const listing = await listedRuns();
+      if (!isCurrent()) return null;
       const ticked = tickedRuns();
       const chosen = ticked.length ? ticked : listing.filter((run) => !run.set_aside);
       const opening = chosen.filter((run) => store.opening.includes(run.run_id));
@@ -192,14 +202,20 @@ export function compareScreen() {
         (key) => store.keys.get(key).better,
       );
       const keys = [
-        ...new Set([...(source.about?.metrics ?? []), ...main, ...curvesOf(chosen).keys(), view.metric]),
+        ...new Set([
+          ...(source.about?.metrics ?? []),
+          ...main,
+          ...curvesOf(chosen).keys(),
+          ...closingKeysOf(chosen),
+          view.metric,
+        ]),
       ].filter((key) => store.keys.has(key));
       const key = view.metric || keys[0];
       if (chosen.length < 2 || !key) {
         fill(
           node,
           remark(
-            "Comparing takes two runs or more that have curves. Tick others in the workspace, or widen the filter.",
+            "Comparing takes two runs or more that have figures. Tick others in the workspace, or widen the filter.",
           ),
         );
         return listing;
@@ -209,9 +225,24 @@ export function compareScreen() {
       const resultOf = (await readColumns([result])).get(result);
       const runs = ticked.length ? chosen : chosen.filter((run) => !isMissing(resultOf(run)));
       const ids = runs.map((run) => run.run_id);
-      if (!ids.length)
-        throw new Error(`None of these runs has a ${view.figure} for ${key}. Go back, and choose another.`);
-      const groupBy = view.group && view.group !== SEED_GROUP ? [view.group] : [];
+      if (!isCurrent()) return null;
+      const choices = [
+        select(
+          "Metric",
+          keys.map((one) => [one, one]),
+          key,
+          (metric) => change({ metric }),
+        ),
+        select("Figure", Object.entries(FIGURES), view.figure, (figure) => change({ figure })),
+      ];
+      if (!ids.length) {
+        const why = remark(`None of these runs has a ${view.figure} for ${key}. Choose another.`);
+        fill(node, h(".controls.whole", null, choices, why));
+        return listing;
+      }
+      // A report holds the comparison of its own groups only.
+      const group = source.isLive ? view.group : source.about.view.group;
+      const groupBy = group && group !== SEED_GROUP ? [group] : [];
       const [settings, compared] = await Promise.all([
         source.differing(ids),
         source.comparison({ runs: ids, key, figure: view.figure, group_by: groupBy }),
@@ -231,24 +262,18 @@ export function compareScreen() {
               : "The report holds this only for the means of its main metrics.",
           );
       const lacking = chosen.length - runs.length;
-      fill(
+      refill(
         node,
         h(
           ".controls.whole",
           null,
           h("h1", null, `${counted(runs.length, ticked.length ? "ticked run" : "run")}`),
-          select(
-            "Metric",
-            keys.map((one) => [one, one]),
-            key,
-            (metric) => change({ metric }),
-          ),
-          select("Figure", Object.entries(FIGURES), view.figure, (figure) => change({ figure })),
+          choices,
           source.isLive && groupChoice(settings, "seeds"),
           lacking > 0 && remark(`Left out, with no such figure: ${counted(lacking, "run")}.`),
         ),
         panel(
-          groupBy.length ? `Groups by ${view.group}` : "Seed groups",
+          groupBy.length ? `Groups by ${group}` : "Seed groups",
           frozen,
           compared && groupTable(compared.groups),
         ),

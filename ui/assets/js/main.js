@@ -2,7 +2,7 @@
 
 import { compareScreen } from "runlake/compare_screen";
 import { hideCursors } from "runlake/cursor";
-import { busy, fill, h, latestOnly, problem, remark, showIn } from "runlake/dom";
+import { busy, fill, h, handsOff, latestOnly, problem, remark, showIn } from "runlake/dom";
 import { EDITED } from "runlake/edits";
 import { findingsScreen } from "runlake/findings_screen";
 import { ask } from "runlake/live_source";
@@ -65,6 +65,20 @@ function whyEmpty() {
   );
 }
 
+let onShow = null;
+
+/** A list of runs or findings comes back where it was left. Other screens start at the top. */
+function swapIn(screen) {
+  if (onShow?.filters) {
+    const scrollers = [document.documentElement, ...onShow.node.querySelectorAll(".scroller")];
+    onShow.places = scrollers.map((node) => [node, node.scrollLeft, node.scrollTop]);
+  }
+  onShow = screen;
+  fill(content, screen.node);
+  scrollTo(0, 0);
+  for (const [node, left, top] of screen.places ?? []) node.scrollTo(left, top);
+}
+
 const render = latestOnly(async (isCurrent) => {
   const screen = currentScreen();
   const tab = ([name, [label]]) =>
@@ -84,8 +98,7 @@ const render = latestOnly(async (isCurrent) => {
   document.title = [screen?.title?.() ?? SCREENS[view.screen]?.[0], "runlake"].filter(Boolean).join(" · ");
   if (screen && screen.node !== content.firstChild) {
     hideCursors();
-    fill(content, screen.node);
-    scrollTo(0, 0);
+    swapIn(screen);
   }
   const isEmpty = source.isLive && !store.runs.length && !(view.screen === "loads" && store.state?.snapshot);
   const say = (what) => {
@@ -141,8 +154,10 @@ function follow() {
         isNew ||
         !store.runs.length ||
         (currentScreen()?.followsState && state.checked_at !== before.checked_at)
-      )
+      ) {
+        await handsOff();
         await render();
+      }
     } catch (error) {
       if (trouble.textContent !== error.message) fill(trouble, problem(error.message));
     }
