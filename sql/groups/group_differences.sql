@@ -9,7 +9,8 @@
 -- metric: As in series.
 -- variant: As in series.
 -- difference: Its mean less the baseline's.
--- ci_low: Lower end of Welch's 95% interval for the difference. NULL if either group has one run, or neither has spread.
+-- ci_low: Lower end of Welch's 95% interval for the difference. NULL if either group has one run, or neither has
+--     spread.
 -- ci_high: Upper end.
 -- verdict: better or worse (higher or lower, if neither is better) where the interval excludes zero; else within
 --     noise, too few runs, or no spread where neither group's runs differ among themselves.

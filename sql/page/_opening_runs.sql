@@ -14,7 +14,11 @@ create macro _opening_runs(run_ids, most) as table
     ),
 
     candidates as (
-        select runs.*, sizes.weight, concat_ws(' ', coalesce(runs.trainer, runs.experiment), runs.step_unit) as kind
+        select
+            runs.*,
+            sizes.weight,
+            -- Where the trainer is not known, runs are of a kind if they lie in one folder.
+            concat_ws(' ', coalesce(runs.trainer, parse_dirpath(runs.path)), runs.step_unit) as kind
         from runs
         inner join sizes on runs.run_id = sizes.run_id
         qualify sizes.is_substantial or not bool_or(sizes.is_substantial) over ()

@@ -104,6 +104,7 @@ def test_a_filter_keeps_the_runs_that_sql_keeps(page, plotted_lake, typed, condi
     ("typed", "said"),
     [
         ("lerning_rate<1", "Did you mean learning_rate"),
+        ("num_tokens<5", "For the curve, write train/num_tokens"),
         ("lr0=0.01", "No column, param, tag or metric is called lr0"),
         ("seed=one", "has numbers"),
         ("learning_rate<0,001", "has numbers"),

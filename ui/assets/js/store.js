@@ -76,6 +76,7 @@ export function columnCalled(wanted) {
   const [, metric, figure = "tail_mean"] = wanted.match(
     new RegExp(`^(.*?)(?::(${Object.keys(FIGURES).join("|")}))?$`, "s"),
   );
+  const where = source.isLive ? "" : " in this report";
   const spellings = [
     metric,
     `train/${metric}`,
@@ -83,12 +84,13 @@ export function columnCalled(wanted) {
     metric.replace(/^(train|eval|test)_/, "$1/"),
   ];
   const key = spellings.find((one) => store.keys.has(one));
-  if (key) return `${key}:${figure}`;
+  // A curve such as the learning rate's is easily taken for the param, so it needs its key.
+  const isResult = key && (store.keys.get(key).better || store.keys.get(key).headline[0] !== null);
+  if (isResult || key === metric) return `${key}:${figure}`;
+  if (key) throw new Error(`No param is called ${metric}${where}. For the curve, write ${key}.`);
   const near = nearest(wanted, columnNames());
   const hint = near.length ? `Did you mean ${near.join(", ")}?` : "“Columns” lists them.";
-  throw new Error(
-    `No column, param, tag or metric is called ${wanted}${source.isLive ? "" : " in this report"}. ${hint}`,
-  );
+  throw new Error(`No column, param, tag or metric is called ${wanted}${where}. ${hint}`);
 }
 
 export const headingOf = (name) => name.replace(/:tail_mean$/, "");
