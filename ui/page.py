@@ -33,9 +33,10 @@ def live_page(token: str) -> str:
     return _render(plotly_url=f"assets/plotly.js?token={quote(token)}")
 
 
-def frozen_page(data: dict[str, Any]) -> bytes:
+def frozen_page(data: dict[str, Any], run_names: list[str]) -> bytes:
     frozen = htmlsafe_json_dumps(data, dumps=lambda value: as_json(value).decode())
-    return _render(frozen=frozen, plotly=plotly_path().read_text("utf-8")).encode(errors="replace")
+    plotly = plotly_path().read_text("utf-8")
+    return _render(frozen=frozen, plotly=plotly, run_names=run_names).encode(errors="replace")
 
 
 def _inlined(module: Path) -> str:
@@ -44,7 +45,7 @@ def _inlined(module: Path) -> str:
     return f"data:text/javascript;base64,{base64.b64encode(code).decode()}"
 
 
-def _render(**parts: str) -> str:
+def _render(**parts: Any) -> str:
     modules = {f"runlake/{path.stem}": _inlined(path) for path in sorted((ASSETS / "js").glob("*.js"))}
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(ASSETS), autoescape=True)
     return environment.get_template("page.html").render(

@@ -64,7 +64,9 @@ def build_report(session: Session, request: ReportRequest) -> Report:
         "view": {"group": CHOSEN_GROUP, "lines": "std"} if request.group_by else {},
     }
     data = {"about": about, "overview": packed(as_json(held | {"knots": knots.to_dicts()})), "packs": []}
-    details = [_add_curves(data, reader, keys, knots, group_of, omissions)] if keys else []
+    names = sorted(held["table"]["facts"]["name"])
+    room = MOST_BYTES - _SPARE_BYTES - len(frozen_page(data, names))
+    details = [_add_curves(data, room, reader, keys, knots, group_of, omissions)] if keys else []
     included = {pack["key"] for pack in data["packs"]}
     if dropped := [key.key for key in keys if key.key not in included]:
         omissions.append(
@@ -80,7 +82,7 @@ def build_report(session: Session, request: ReportRequest) -> Report:
     ]
     about["notes"] = [*omissions, *groups.warnings, *details, _NO_PATHS]
     warnings = groups.warnings + comparison_warnings(session, first, run_ids if asked else opening)
-    return Report(frozen_page(data), len(run_ids), omissions, warnings)
+    return Report(frozen_page(data, names), len(run_ids), omissions, warnings)
 
 
 def _runs_with_room(session: Session, request: ReportRequest, omissions: list[str]) -> list[str]:
@@ -100,6 +102,7 @@ def _runs_with_room(session: Session, request: ReportRequest, omissions: list[st
 
 def _add_curves(
     data: dict[str, Any],
+    room: int,
     reader: CurveReader,
     keys: Sequence[Key],
     knots: pl.DataFrame,
@@ -107,7 +110,6 @@ def _add_curves(
     omissions: list[str],
 ) -> str:
     """Fills the room that the rest of the page leaves, and says how coarse the curves became."""
-    room = MOST_BYTES - _SPARE_BYTES - len(frozen_page(data))
     band_room = room * _BAND_SHARE if group_of else 0
     detail, fitting = plan_curves(keys, room - band_room)
     logged = [axis for axis in ("epoch", "tokens", "time") if _has_values(knots[axis])]
