@@ -3,12 +3,11 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from ..warehouse.location import find_config, warehouse_root
+from ..warehouse.location import Root, find_config, warehouse_root
 from ..warehouse.query.reader import SnapshotReader
 
 if TYPE_CHECKING:
@@ -30,7 +29,7 @@ class Target:
     config: str | None
 
     @functools.cached_property
-    def root(self) -> Path:
+    def root(self) -> Root:
         return warehouse_root(self.warehouse, self.config)
 
     @functools.cached_property

@@ -20,6 +20,7 @@ from ..pipeline.workers.batch import process_batch
 from ..pipeline.workers.messages import Batch, BatchResult
 from ..pipeline.workers.pool import worker_pool
 from ..warehouse.errors import RunlakeError
+from ..warehouse.storage.races import until_committed
 from . import outcome
 from .cluster import Cluster, connect
 from .stored import storable
@@ -166,7 +167,7 @@ def ingest_flow(
     try:
         request = _find_sources(resolve)
         with connect(dask, request.roots) if dask else nullcontext() as cluster:
-            report = _load(request, cluster)
+            report = until_committed(partial(_load, request, cluster), request.config.lock_wait_seconds)
     except RunlakeError as error:
         outcome.publish_failure(error)
         raise

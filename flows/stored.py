@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ..warehouse.location import Root
 from ..warehouse.stores import public_url
 
 
@@ -23,8 +24,8 @@ def storable(value: Any) -> Any:
     return f"<{type(value).__name__}>" if isinstance(value, Iterator) else value
 
 
-def warehouse_key(root: Path | str) -> str:
+def warehouse_key(root: Root | str) -> str:
     """Tells warehouses apart on a server that several machines share. Prefect allows only [a-z0-9-]."""
-    name = "-".join(re.findall("[a-z0-9]+", Path(root).name.lower()))[:40] or "lake"
+    name = "-".join(re.findall("[a-z0-9]+", Path(str(root)).name.lower()))[:40] or "lake"
     digest = hashlib.sha256(os.fsencode(f"{socket.gethostname()}:{root}")).hexdigest()
     return f"{name}-{digest[:8]}"

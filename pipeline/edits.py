@@ -1,28 +1,45 @@
 """The changes that users make to a warehouse. They are here, as any of them may have to upgrade it first."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from pathlib import Path
+from functools import wraps
+from typing import Concatenate, ParamSpec, TypeVar
 
 from ..warehouse.checks import acknowledging
 from ..warehouse.config import Config
 from ..warehouse.errors import RunlakeError
+from ..warehouse.location import Root
 from ..warehouse.query.run_lookup import Alias, match_one_run, match_runs
 from ..warehouse.storage import labels
+from ..warehouse.storage.races import until_committed
 from ..warehouse.storage.snapshot import current_snapshot
 from ..warehouse.storage.transaction import Transaction
 from . import forgetting, overruling
 from .transactions import open_transaction
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def _again_if_overtaken(
+    change: Callable[Concatenate["Editor", Arguments], Result],
+) -> Callable[Concatenate["Editor", Arguments], Result]:
+    @wraps(change)
+    def committed(editor: "Editor", /, *arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
+        return until_committed(lambda: change(editor, *arguments, **named), editor.config.lock_wait_seconds)
+
+    return committed
 
 
 @dataclass(frozen=True)
 class Editor:
     """Each change waits for the writer's lock, and is one commit. Runs come back as names by run_id."""
 
-    root: Path
+    root: Root
     config: Config
 
+    @_again_if_overtaken
     def tag(self, changes: labels.TagChanges) -> tuple[set[str], set[str]]:
         """Returns the run_ids that were to be tagged, and those for which that was a change."""
         with self._writing() as transaction:
@@ -34,6 +51,7 @@ class Editor:
                 )
             return asked, labels.set_tags(transaction, changes)
 
+    @_again_if_overtaken
     def rename(self, run: str, name: str) -> tuple[str, str]:
         """Returns the run_id and the name that it had."""
         with self._writing() as transaction:
@@ -42,14 +60,17 @@ class Editor:
             labels.rename_run(transaction, run_id, name)
         return run_id, names[run_id]
 
+    @_again_if_overtaken
     def forget(self, run_ids: Collection[str]) -> None:
         with self._writing() as transaction:
             forgetting.forget(transaction, run_ids)
 
+    @_again_if_overtaken
     def restorable(self) -> dict[str, str]:
         with self._writing() as transaction:
             return _restorable(transaction)
 
+    @_again_if_overtaken
     def restore(self, patterns: Sequence[str]) -> dict[str, str]:
         with self._writing() as transaction:
             names = _restorable(transaction)
@@ -58,6 +79,7 @@ class Editor:
             forgetting.restore(transaction, chosen)
         return {run_id: names[run_id] for run_id in chosen}
 
+    @_again_if_overtaken
     def merge(self, patterns: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
         """Returns the runs that were merged, and the one that they now are."""
         with self._writing() as transaction:
@@ -67,6 +89,7 @@ class Editor:
                 raise RunlakeError(f"That is only one run, {names[chosen[0]]}. Name two or more to merge.")
             return {run_id: names[run_id] for run_id in chosen}, overruling.merge(transaction, chosen)
 
+    @_again_if_overtaken
     def split(self, run: str) -> tuple[str, dict[str, str]]:
         """Returns the name that the run had, and its parts."""
         with self._writing() as transaction:
@@ -74,6 +97,7 @@ class Editor:
             run_id = match_one_run(run, names, labels.run_aliases(transaction))
             return names[run_id], overruling.split(transaction, run_id)
 
+    @_again_if_overtaken
     def acknowledge(self, findings: Sequence[acknowledging.Finding], undo: bool) -> None:
         if findings:
             with self._writing() as transaction:

@@ -13,6 +13,7 @@ from ..warehouse.export.refresh import refresh_export
 from ..warehouse.location import PathLike
 from ..warehouse.storage import parquet
 from ..warehouse.storage.last_check import note_check
+from ..warehouse.storage.races import until_committed
 from ..warehouse.storage.snapshot import Snapshot, find_snapshot
 from ..warehouse.storage.transaction import Transaction
 from ..warehouse.tables import FORMAT_VERSION, INGESTS, RUNS
@@ -80,12 +81,15 @@ def ingest(
 
 
 def run_load(request: Request, progress: Progress | None = None) -> IngestReport:
-    with open_load(request, progress) as load:
-        load.crawl()
-        load.read()
-        report = load.commit()
-        load.export(report)
-        return report
+    def load_once() -> IngestReport:
+        with open_load(request, progress) as load:
+            load.crawl()
+            load.read()
+            report = load.commit()
+            load.export(report)
+            return report
+
+    return until_committed(load_once, request.config.lock_wait_seconds)
 
 
 @contextmanager

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
+from ..warehouse import location
 from ..warehouse.config import Config
 from ..warehouse.errors import RunlakeError
 from ..warehouse.export.refresh import check_destination
@@ -18,7 +18,7 @@ Paths = PathLike | Iterable[PathLike] | None
 @dataclass(frozen=True)
 class Request:
     roots: list[Root]
-    warehouse: Path
+    warehouse: location.Root
     config: Config = field(repr=False)
     # Without a runlake.toml the warehouse keeps the rules that it has.
     has_config_file: bool

@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..warehouse.config import Config
+from ..warehouse.location import Root
 from ..warehouse.storage.migrations import migrate, migrated_copy
 from ..warehouse.storage.snapshot import find_snapshot
 from ..warehouse.storage.transaction import Transaction, writing
@@ -14,7 +15,7 @@ from ..warehouse.storage.upkeep import explained_write_errors, require_warehouse
 from .migrations import STEPS
 
 
-def open_transaction(root: Path, config: Config) -> AbstractContextManager[Transaction]:
+def open_transaction(root: Root, config: Config) -> AbstractContextManager[Transaction]:
     """Holds the warehouse's lock. Pending migration steps are committed first, whatever the writer does."""
     return writing(
         root, config.lock_wait_seconds, config.snapshot_grace_seconds, partial(migrate, steps=STEPS)
@@ -22,7 +23,7 @@ def open_transaction(root: Path, config: Config) -> AbstractContextManager[Trans
 
 
 @contextmanager
-def open_dry_run(root: Path) -> Iterator[Transaction]:
+def open_dry_run(root: Root) -> Iterator[Transaction]:
     """A transaction that is never committed. Takes no lock and needs no write access."""
     require_warehouse_or_empty(root)
     base = find_snapshot(root)

@@ -5,13 +5,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .errors import WarehouseError
+from .stores import Store, is_url, local_path
 
 if TYPE_CHECKING:
     from .config import Config
 
 CONFIG_NAME = "runlake.toml"
+# Those whose clients can write a file only if it is absent.
+_WAREHOUSE_PROTOCOLS = ("s3", "gs", "az", "abfs", "abfss")
 
 PathLike = str | os.PathLike[str]
+# Where a warehouse is. As text it holds no credentials.
+Root = Path | Store
 
 
 def find_config(path: PathLike | None = None) -> "Config | None":
@@ -24,16 +29,28 @@ def find_config(path: PathLike | None = None) -> "Config | None":
     return Config.read(Path(path or CONFIG_NAME))
 
 
-def warehouse_root(path: PathLike | None = None, config: PathLike | None = None) -> Path:
-    """The named directory, else RUNLAKE_WAREHOUSE, else runlake.toml's, else ./lake."""
+def warehouse_root(path: PathLike | None = None, config: PathLike | None = None) -> Root:
+    """The named directory or URL, else RUNLAKE_WAREHOUSE, else runlake.toml's, else ./lake."""
     path = path or os.environ.get("RUNLAKE_WAREHOUSE")
     if not path and (settings := find_config(config)):
         path = settings.warehouse
-    if "://" in str(path):
+    return root_at(os.fspath(path or "lake"))
+
+
+def root_at(address: str) -> Root:
+    if not is_url(address):
+        return openable_path(local_path(address))
+    store = Store(address)
+    if store.protocol not in _WAREHOUSE_PROTOCOLS:
         raise WarehouseError(
-            "A warehouse is a directory, not a URL. Use `runlake export` to publish to a store."
+            f"{store} cannot hold a warehouse. Name a directory, or an s3://, gs:// or az:// URL."
         )
-    return openable_path(path or "lake")
+    return store
+
+
+def address_of(root: Root) -> str:
+    """What `root_at` takes, for another process. Unlike `str`, it keeps a URL's credentials."""
+    return root.given if isinstance(root, Store) else str(root)
 
 
 def openable_path(path: PathLike) -> Path:

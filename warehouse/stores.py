@@ -35,6 +35,8 @@ _KINDS = {
 _ALIASES = {"s3a": "s3", "gcs": "gs"}
 _SECRET_OPTIONS = ("key", "secret", "token", "username", "password")
 _SWITCHES = ("anon", "requester_pays")
+# s3fs knows a refused conditional write only by a field that not all servers send.
+_S3_CONFLICTS = ("PreconditionFailed", "ConditionalRequestConflict")
 
 # An AWS secret may hold an unescaped slash. Any other @ after a slash belongs to the path.
 _USER = re.compile(r"[^/:@?]*:[^@]*@(?:(?:[^/?]|\?(?!\w+=))*@)?|[^/?]*@")
@@ -73,11 +75,16 @@ def _split(url: str) -> tuple[str, str, str, str]:
     return protocol, user.removesuffix("@"), path.rstrip("/"), query
 
 
+def _s3_code(error: Exception) -> str | None:
+    answer = getattr(error.__cause__, "response", None)
+    return answer.get("Error", {}).get("Code") if isinstance(answer, dict) else None
+
+
 class Store:
     """A place in an object store. Pickling keeps its credentials, for workers; `repr` and errors do not."""
 
     def __init__(self, url: str) -> None:
-        self._given = url
+        self.given = url
         self.url = public_url(url)
         self.protocol, user, path, query = _split(url)
         self._kind = _KINDS.get(self.protocol)
@@ -94,8 +101,11 @@ class Store:
     def __repr__(self) -> str:
         return f"Store({self.url!r})"
 
+    def __str__(self) -> str:
+        return self.url
+
     def __reduce__(self) -> tuple[type["Store"], tuple[str]]:
-        return Store, (self._given,)
+        return Store, (self.given,)
 
     @cached_property
     def fs(self) -> Any:
@@ -111,7 +121,7 @@ class Store:
             raise StoreError(
                 f"{self.url} is no kind of URL that runlake knows. Use s3://, gs://, hf:// or a path."
             ) from None
-        options = self._options if self._kind else system._get_kwargs_from_urls(self._given)
+        options = self._options if self._kind else system._get_kwargs_from_urls(self.given)
         with self.errors():
             return system(**options, skip_instance_cache=True, use_listings_cache=False)
 
@@ -139,6 +149,8 @@ class Store:
         status = getattr(getattr(error, "response", None), "status_code", getattr(error, "code", None))
         if isinstance(error, FileNotFoundError):
             return FileNotFoundError(text)
+        if isinstance(error, FileExistsError) or _s3_code(error) in _S3_CONFLICTS:
+            return FileExistsError(text)
         if (
             isinstance(error, PermissionError)
             or status in (401, 403)

@@ -46,6 +46,7 @@ def command(
     """
     from ...flows.cluster import require_dask
     from ...pipeline.request import Request
+    from ...warehouse.location import address_of
     from ...warehouse.storage.upkeep import require_warehouse_or_empty
 
     if not paths and not target.settings.sources:
@@ -67,7 +68,7 @@ def command(
         from ...flows.schedule.serve import serving
 
         note("Starting Prefect...")
-        parameters = {"sources": list(paths), "warehouse": str(root), "dask": dask, **options}
+        parameters = {"sources": list(paths), "warehouse": address_of(root), "dask": dask, **options}
         with serving(root, parameters, cadence) as served:
             say(f"Prefect UI: {served.ui}")
             say(f"Loading {root} now and {cadence.description}, as {served.deployment}. Stop with Ctrl-C.")

@@ -13,7 +13,6 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any, cast
 from uuid import UUID
 
@@ -32,6 +31,7 @@ from prefect.types.entrypoint import EntrypointType
 
 from ...pipeline.report import ExportFailed, IngestReport
 from ...warehouse.errors import RunlakeError
+from ...warehouse.location import Root
 from ..direct import quiet_libraries
 from ..ingest import ingest_flow
 from ..stored import storable, warehouse_key
@@ -48,7 +48,7 @@ Outcome = IngestReport | RunlakeError
 
 
 @contextmanager
-def serving(warehouse: Path, parameters: dict[str, Any], cadence: Cadence) -> Iterator["Served"]:
+def serving(warehouse: Root, parameters: dict[str, Any], cadence: Cadence) -> Iterator["Served"]:
     """Deploys the flow with one run due at once, and pauses the deployment on the way out."""
     quiet_libraries()
     name = warehouse_key(warehouse)

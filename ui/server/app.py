@@ -2,7 +2,6 @@
 
 import logging
 import traceback
-from pathlib import Path
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -13,6 +12,7 @@ from starlette.types import ASGIApp
 
 from ...warehouse.config import Config
 from ...warehouse.errors import RunlakeError
+from ...warehouse.location import Root
 from ...warehouse.query.loads import load_history
 from ...warehouse.query.reader import SnapshotReader
 from ...warehouse.storage.last_check import last_check
@@ -27,7 +27,7 @@ from .watch import Watch
 
 
 def build_app(
-    root: Path,
+    root: Root,
     config: Config,
     thresholds: dict[str, float] | None,
     access: Access,
@@ -62,7 +62,7 @@ def build_app(
         snapshot = find_snapshot(root)
         return _json(
             {
-                "warehouse": root,
+                "warehouse": str(root),
                 "snapshot": snapshot.number if snapshot else None,
                 "read_only": access.read_only,
                 "watching": watch.paths,

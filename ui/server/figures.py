@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from fastapi import APIRouter, Response
@@ -13,6 +12,7 @@ from ...pipeline.edits import Editor
 from ...warehouse.checks.findings import findings_to_acknowledge
 from ...warehouse.config import Config
 from ...warehouse.errors import RunlakeError
+from ...warehouse.location import Root
 from ...warehouse.query import chart_data, run_table, screens
 from ...warehouse.query.choices import Figure
 from ...warehouse.query.completions import Order, choose_completions
@@ -87,7 +87,7 @@ class _Acknowledgement(_Run):
     undo: bool = False
 
 
-def figure_routes(root: Path, config: Config, thresholds: dict[str, float] | None) -> APIRouter:
+def figure_routes(root: Root, config: Config, thresholds: dict[str, float] | None) -> APIRouter:
     reader, router = SnapshotReader(root), APIRouter()
 
     def answer(read: "Callable[[Session], Any]") -> Response:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO, Self
 
 from ...warehouse.errors import QueryError
+from ...warehouse.location import Root, address_of
 from .children import start_child, stop_child
 from .sql_limits import ELSEWHERE, Limits
 
@@ -20,14 +21,14 @@ _PASSED_ON = ("PATH", "HOME", "LANG", "LC_", "PYTHON", "LD_", "DYLD_")
 class _Process:
     """With a private folder for what it spills and for downloads."""
 
-    def __init__(self, root: Path, limits: Limits) -> None:
+    def __init__(self, root: Root, limits: Limits) -> None:
         self.is_fresh = True
         self._scratch = Path(tempfile.mkdtemp(prefix="runlake-sql-")).resolve()
         self.download = self._scratch / "download"
         environment = {name: value for name, value in os.environ.items() if name.startswith(_PASSED_ON)}
         # DuckDB's allocator would keep what it has freed mapped, and that counts against the limit.
         environment |= {"DUCKDB_JE_MALLOC_CONF": "retain:false,narenas:1", "OPENBLAS_NUM_THREADS": "1"}
-        arguments = str(root), str(self._scratch), json.dumps(limits)
+        arguments = address_of(root), str(self._scratch), json.dumps(limits)
         self._child = start_child("sql_process", *arguments, environment=environment)
 
     def exchange(self, order: dict[str, str]) -> tuple[bytes, bytes]:
@@ -53,7 +54,7 @@ class _Process:
 class SqlRunner:
     """For use on one event loop. Cancelling a call kills its query."""
 
-    def __init__(self, root: Path, limits: Limits | None = None) -> None:
+    def __init__(self, root: Root, limits: Limits | None = None) -> None:
         self.limits = limits or Limits()
         self._root = root
         self._turn = asyncio.Lock()

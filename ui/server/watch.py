@@ -6,9 +6,10 @@ import os
 import re
 import threading
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, Self
 
+from ...warehouse.location import Root, address_of
+from ...warehouse.storage.snapshot import find_snapshot
 from .children import Child, start_child, stop_child
 
 _GRACE_SECONDS = 5
@@ -19,17 +20,17 @@ class Watch:
     """Loads the paths again and again while it is entered. Without paths it does nothing."""
 
     def __init__(
-        self, paths: Sequence[str], root: Path, config: str | None, tell: Callable[[str], None]
+        self, paths: Sequence[str], root: Root, config: str | None, tell: Callable[[str], None]
     ) -> None:
         self.paths = list(map(_shown, paths))
         self.loading: dict[str, Any] | None = None
         self.error: str | None = None
-        self._order = json.dumps({"paths": list(paths), "warehouse": str(root), "config": config})
+        self._order = json.dumps({"paths": list(paths), "warehouse": address_of(root), "config": config})
         self._tell = tell
         self._stopped = threading.Event()
         self._starting = threading.Lock()
         self._child: Child | None = None
-        if paths and not os.path.lexists(root / "current"):
+        if paths and not find_snapshot(root):
             self.loading = {"stage": "Starting", "done": 0, "total": None}
 
     def __enter__(self) -> Self:

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from ..errors import RunlakeError
-from ..location import openable_path
+from ..location import Root, openable_path
 from ..storage import durable
 from ..stores import Store, is_url, local_path
 
@@ -89,13 +89,13 @@ class StoreDestination:
 Destination = FolderDestination | StoreDestination
 
 
-def open_destination(root: Path, destination: str) -> Destination:
+def open_destination(root: Root, destination: str) -> Destination:
     if is_url(destination):
         return StoreDestination(Store(destination))
     if not destination:
         raise RunlakeError("The export's destination is empty. Name a folder or a URL.")
     path = openable_path(local_path(destination))
-    if path.is_relative_to(os.path.realpath(root)):
+    if isinstance(root, Path) and path.is_relative_to(os.path.realpath(root)):
         raise RunlakeError(
             f"{destination} is inside the warehouse, which only loads may change. Export to another folder."
         )

@@ -7,13 +7,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..errors import RunlakeError
+from ..location import Root
 
 
 @contextmanager
-def replacing(output: str, warehouse: Path) -> Iterator[Path]:
+def replacing(output: str, warehouse: Root) -> Iterator[Path]:
     """Gives a draft that then replaces the file whole, so neither a failure nor a reader meets half of it."""
     path = Path(os.path.realpath(os.path.expanduser(output)))
-    if path.is_relative_to(warehouse):
+    if isinstance(warehouse, Path) and path.is_relative_to(warehouse):
         raise RunlakeError(
             f"{output} is inside the warehouse, which only loads may change. Write it elsewhere."
         )
@@ -27,6 +28,6 @@ def replacing(output: str, warehouse: Path) -> Iterator[Path]:
         ) from error
 
 
-def write_output(output: str, content: bytes, warehouse: Path) -> None:
+def write_output(output: str, content: bytes, warehouse: Root) -> None:
     with replacing(output, warehouse) as draft:
         draft.write_bytes(content)

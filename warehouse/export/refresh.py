@@ -3,10 +3,10 @@
 import hashlib
 import json
 import logging
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import RunlakeError
+from ..location import Root
 from ..query.definitions import built_in
 from ..query.reader import SnapshotReader
 from ..storage.snapshot import Snapshot, current_snapshot
@@ -28,19 +28,19 @@ _TABLES = (
 EXPORT_FILES = frozenset(f"{table}.{kind}" for table in _TABLES for kind in ("parquet", "csv"))
 
 
-def check_destination(root: Path, destination: str) -> None:
+def check_destination(root: Root, destination: str) -> None:
     """Refuses a destination that can be seen to be wrong without touching it."""
     open_destination(root, destination)
 
 
-def write_export(root: Path, settings: "ExportSection") -> dict[str, int]:
+def write_export(root: Root, settings: "ExportSection") -> dict[str, int]:
     """Writes every table from one snapshot. Returns the files' names and their rows."""
     if not settings.to:
         raise RunlakeError("Name a folder or URL to export to, or set `to` under [export] in runlake.toml.")
     return _write(root, open_destination(root, settings.to), settings)
 
 
-def refresh_export(root: Path, destination: str, settings: "ExportSection") -> bool:
+def refresh_export(root: Root, destination: str, settings: "ExportSection") -> bool:
     """Writes the export after a load if it is missing or behind, and says whether it did."""
     try:
         target = open_destination(root, destination)
@@ -54,7 +54,7 @@ def refresh_export(root: Path, destination: str, settings: "ExportSection") -> b
     return True
 
 
-def _write(root: Path, target: Destination, settings: "ExportSection") -> dict[str, int]:
+def _write(root: Root, target: Destination, settings: "ExportSection") -> dict[str, int]:
     from .tables import write_tables  # imports DuckDB
 
     def draft(session: "Session") -> tuple[Snapshot, dict[str, int]]:

@@ -9,12 +9,13 @@ from pathlib import Path
 import duckdb
 
 from ..errors import RunlakeError
+from ..location import Root
 from ..query.session import Session
 from .csv_text import with_text_cells
 from .output_file import replacing
 
 
-def write_result(session: Session, query: str, output: str, warehouse: Path) -> None:
+def write_result(session: Session, query: str, output: str, warehouse: Root) -> None:
     kind = Path(output).suffix.lower()
     if kind not in (".parquet", ".csv"):
         raise RunlakeError(f"Cannot tell the format of {output}. End its name in .parquet or .csv.")

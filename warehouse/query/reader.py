@@ -1,10 +1,10 @@
 """Reading the newest snapshot while loads commit."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from ..errors import RunlakeError
+from ..location import Root
 from ..storage.snapshot import Snapshot, current_snapshot, has_expired
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 class SnapshotReader:
     """Runs work against the newest snapshot. Takes no lock and needs no write access."""
 
-    def __init__(self, root: Path, open_session: "Callable[[Snapshot], Session] | None" = None) -> None:
+    def __init__(self, root: Root, open_session: "Callable[[Snapshot], Session] | None" = None) -> None:
         self.root = root
         self._open_session = open_session
         self._session: Session | None = None
