@@ -47,6 +47,7 @@ class ScheduleSection(Section):
     every: str | None = None
     cron: str | None = None
     timezone: str | None = None
+    name: str | None = None
 
 
 class ExportSection(Section):

@@ -15,3 +15,7 @@ class QueryError(RunlakeError):
 
 class WarehouseError(RunlakeError):
     """A warehouse that is missing, damaged, locked, too new or not writable."""
+
+
+class Locked(WarehouseError):
+    """Another writer held the warehouse's lock for longer than this one would wait."""

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ..errors import WarehouseError
+from ..errors import Locked, WarehouseError
 from . import durable
 from .snapshot import (
     MANIFEST,
@@ -62,9 +62,7 @@ def writer_lock(root: Path, wait_seconds: float) -> Iterator[None]:
                 log.warning("Waiting for %s, which holds the lock on %s.", _holder(note), root)
             lock.acquire(timeout=wait_seconds)
         except Timeout:
-            raise WarehouseError(
-                f"{root} is locked by {_holder(note)}. Try again when it has finished."
-            ) from None
+            raise Locked(f"{root} is locked by {_holder(note)}. Try again when it has finished.") from None
     try:
         # The note is a courtesy: on a full disk the clean-up that follows must still run.
         with suppress(OSError, KeyError):
