@@ -285,10 +285,11 @@ class Warehouse:
         all_points: bool | None = None,
         buckets: int | None = None,
         where: str | None = None,
+        force: bool = False,
     ) -> "polars.DataFrame":
-        """Writes the star schema for BI tools to a folder or URL, and returns each file's name and rows.
+        """Brings the star schema for BI tools up to date, and returns each file's or table's name and rows.
 
-        [export] in runlake.toml gives the defaults.
+        [export] in runlake.toml gives the defaults. `force` replaces a larger export of another warehouse.
         """
         import polars
 
@@ -296,7 +297,7 @@ class Warehouse:
 
         to = None if destination is None else os.fspath(destination)
         given = {"to": to, "format": format, "all_points": all_points, "buckets": buckets, "where": where}
-        rows = write_export(self.path, self._settings().export.overridden(given))
+        rows = write_export(self.path, self._settings().export.overridden(given), force).stamp.rows
         return polars.DataFrame({"file": list(rows), "rows": list(rows.values())})
 
     def close(self) -> None:

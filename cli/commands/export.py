@@ -15,6 +15,7 @@ from ..terminal import say
     "--buckets", type=click.IntRange(min=1), help="Most buckets in the curve of a typical run. Default: 200."
 )
 @click.option("--where", metavar="SQL", help="Only runs that meet this condition, as in `runlake runs`.")
+@click.option("--force", is_flag=True, help="Replace the export of another warehouse, even with fewer runs.")
 @target_options
 def command(
     target: Target,
@@ -23,6 +24,7 @@ def command(
     all_points: bool | None,
     buckets: int | None,
     where: str | None,
+    force: bool,
 ) -> None:
     """Write a star schema for BI tools to a folder or URL.
 
@@ -32,12 +34,14 @@ def command(
     [export] in runlake.toml gives the defaults, and pins the params and metrics of runs_wide.
     """
     from ...warehouse.export.refresh import write_export
-    from ...warehouse.stores import public_url
 
     given = {"format": file_format, "all_points": all_points, "buckets": buckets, "where": where}
     settings = target.settings.export.overridden(given | {"to": destination})
     if not settings.to:
         raise click.UsageError("Name a folder or URL, or set `to` under [export] in runlake.toml.")
-    rows = write_export(target.root, settings)
-    runs = counted(rows[f"runs.{settings.format}"], "run")
-    say(f"Exported {runs} to {public_url(settings.to)}, in {counted(len(rows), 'file')}.")
+    place, stamp, written = write_export(target.root, settings, force)
+    runs, units = counted(stamp.runs, "run"), counted(len(stamp.rows), place.unit)
+    if written:
+        say(f"Exported {runs} to {place.name}, in {units}. It holds snapshot {stamp.snapshot}.")
+    else:
+        say(f"{place.name} is current: it holds snapshot {stamp.snapshot}, with {runs} in {units}.")

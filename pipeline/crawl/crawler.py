@@ -11,7 +11,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from ...warehouse.errors import BadFile
-from ...warehouse.export.refresh import EXPORT_FILES, STAMP
+from ...warehouse.export.stamped_folder import EXPORT_FILES, STAMP
 from ...warehouse.storage.snapshot import MARKER
 from ..completions.finding import completion_files, describe
 from ..params import PARAM_FILES

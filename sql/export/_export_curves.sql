@@ -9,20 +9,13 @@
 -- max: The highest of them.
 -- n: How many there are.
 -- non_finite_points: Points in it that were NaN or infinite.
-create macro _export_curves(run_ids, buckets) as table
-    -- The median run sets the width, and buckets widen beyond it: one long run must not flatten the others.
+create macro _export_curves(run_ids, buckets, grid_table) as table
+    -- Rows of _export_grids, which come from all exported runs and not only from these.
     with grids as (
-        select
-            split,
-            dataset,
-            metric,
-            _metric_id(split, dataset, metric) as metric_id,
-            _round_width(quantile_disc(last_step, 0.5) / buckets) as width
-        from series
-        where run_id in (select unnest(run_ids))
-        group by split, dataset, metric
+        select * from query_table(grid_table)
     ),
 
+    -- Buckets widen beyond the median run.
     placed as (
         select
             metrics.run_id,
@@ -42,7 +35,11 @@ create macro _export_curves(run_ids, buckets) as table
             run_id,
             metric_id,
             -- Rounded up, so that a run that logs every tenth step keeps its steps in buckets of ten.
-            logged_step + (width - logged_step % width) % width as step,
+            -- The last bucket ends at the largest bigint.
+            logged_step + least(
+                if(logged_step % width > 0, width, 0) - logged_step % width,
+                9223372036854775807 - greatest(logged_step, 0)
+            ) as step,
             min(logged_step) as first_step,
             max(logged_step) as last_step,
             -- Scaling by a power of two is exact, and keeps a diverged run's sum from overflowing.

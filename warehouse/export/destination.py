@@ -1,11 +1,12 @@
 """Where an export goes: a folder or an object store. A reader of either sees whole files only."""
 
+import fcntl
 import os
 import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from ..errors import RunlakeError
@@ -32,6 +33,18 @@ class FolderDestination:
                 "Check the folder, its permissions and its free space."
             ) from error
 
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Waits for another export to end, where the file system has locks."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        folder = os.open(self.path, os.O_RDONLY)
+        try:
+            with suppress(OSError):
+                fcntl.flock(folder, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(folder)
+
     def sizes(self) -> dict[str, int]:
         sizes = {}
         for path in self.path.glob("*.*"):
@@ -42,10 +55,14 @@ class FolderDestination:
     def read(self, name: str) -> bytes:
         return (self.path / name).read_bytes()
 
+    def write(self, name: str, content: bytes) -> None:
+        with self.drafting() as folder:
+            (folder / name).write_bytes(content)
+            self.publish(folder / name)
+
     @contextmanager
     def drafting(self) -> Iterator[Path]:
         """A hidden folder on the same file system, so that publishing is a rename."""
-        self.path.mkdir(parents=True, exist_ok=True)
         for left in self.path.glob(f"{_DRAFTS}*"):
             with suppress(OSError):  # a younger one may be another export's, at work
                 if left.stat().st_mtime < time.time() - _ABANDONED_AFTER_SECONDS:
@@ -66,6 +83,9 @@ class StoreDestination:
     def errors(self) -> AbstractContextManager[None]:
         return self._store.errors("write")
 
+    def locked(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
     def sizes(self) -> dict[str, int]:
         try:
             entries = self._store.fs.ls(self._store.path, detail=True)
@@ -75,6 +95,9 @@ class StoreDestination:
 
     def read(self, name: str) -> bytes:
         return self._store.fs.cat_file(f"{self._store.path}/{name}")
+
+    def write(self, name: str, content: bytes) -> None:
+        self._store.fs.pipe_file(f"{self._store.path}/{name}", content)
 
     @contextmanager
     def drafting(self) -> Iterator[Path]:

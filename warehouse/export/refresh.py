@@ -1,102 +1,86 @@
-"""Keeping the star schema for BI tools up to date, in a folder or an object store."""
+"""Keeping the star schema for BI tools up to date, in whatever kind of place."""
 
-import hashlib
-import json
-import logging
-from typing import TYPE_CHECKING
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import RunlakeError
-from ..location import Root
-from ..query.definitions import built_in
 from ..query.reader import SnapshotReader
-from ..storage.snapshot import Snapshot, current_snapshot
-from ..version import VERSION
-from .destination import Destination, open_destination
+from ..query.run_filter import runs_meeting
+from ..storage.snapshot import current_snapshot
+from .destination import open_destination
+from .files import FileTarget
+from .stamp import Stamp, digest_of_settings, refuse_to_shrink
+from .target import ExportTarget
 
 if TYPE_CHECKING:
     from ..config import ExportSection
     from ..query.session import Session
 
-log = logging.getLogger("runlake")
 
-# Records what the files beside it were made from.
-STAMP = ".runlake-export.json"
-_TABLES = (
-    *("runs", "runs_wide", "params", "tags", "metric_dimension", "series"),
-    *("leaderboard", "findings", "curves", "points", "data_dictionary"),
-)
-EXPORT_FILES = frozenset(f"{table}.{kind}" for table in _TABLES for kind in ("parquet", "csv"))
+class Exported(NamedTuple):
+    target: ExportTarget
+    stamp: Stamp
+    # False if it was current already.
+    written: bool
 
 
-def check_destination(root: Root, destination: str) -> None:
+def open_target(root: Path, destination: str, file_format: str) -> ExportTarget:
+    return FileTarget(open_destination(root, destination), file_format)
+
+
+def check_destination(root: Path, destination: str, file_format: str = "parquet") -> None:
     """Refuses a destination that can be seen to be wrong without touching it."""
-    open_destination(root, destination)
+    open_target(root, destination, file_format)
 
 
-def write_export(root: Root, settings: "ExportSection") -> dict[str, int]:
-    """Writes every table from one snapshot. Returns the files' names and their rows."""
+def write_export(root: Path, settings: "ExportSection", force: bool = False) -> Exported:
+    """Brings the export to the current snapshot. `force` replaces a larger one of another warehouse."""
     if not settings.to:
         raise RunlakeError("Name a folder or URL to export to, or set `to` under [export] in runlake.toml.")
-    return _write(root, open_destination(root, settings.to), settings)
+    target = open_target(root, settings.to, settings.format)
+    current_snapshot(root)  # nothing is made for a warehouse that is not there
+    with target.opened():
+        # Before the snapshot is chosen, so that an export that has just ended is never ahead of that.
+        held = target.stamp()
+        if settings.where is None and held:
+            is_current = held.is_current(current_snapshot(root), digest_of_settings(settings, None))
+            if is_current and target.is_intact(held):
+                return Exported(target, held, False)
+        from .plan import bounded_session  # imports DuckDB, which an idle load does without
+
+        reader = SnapshotReader(root, bounded_session)
+        return reader.read(lambda session: _export(session, target, held, settings, force))
 
 
-def refresh_export(root: Root, destination: str, settings: "ExportSection") -> bool:
+def refresh_export(root: Path, destination: str, settings: "ExportSection") -> bool:
     """Writes the export after a load if it is missing or behind, and says whether it did."""
     try:
-        target = open_destination(root, destination)
-        if _is_current(target, _digest(current_snapshot(root), settings)):
-            return False
-        _write(root, target, settings)
+        return write_export(root, settings.model_copy(update={"to": destination})).written
     except RunlakeError as error:
         raise RunlakeError(
             f"The load was committed, but the export failed, and the next load tries it again. {error}"
         ) from error
-    return True
 
 
-def _write(root: Root, target: Destination, settings: "ExportSection") -> dict[str, int]:
-    from .tables import write_tables  # imports DuckDB
+def _export(
+    session: "Session", target: ExportTarget, held: Stamp | None, settings: "ExportSection", force: bool
+) -> Exported:
+    from .plan import Plan
+    from .wide import warn_of_unknown_pins
 
-    def draft(session: "Session") -> tuple[Snapshot, dict[str, int]]:
-        return session.snapshot, write_tables(session, settings, folder)
-
-    current_snapshot(root)  # no folder is made for a warehouse that is not there
-    with target.errors(), target.drafting() as folder:
-        snapshot, rows = SnapshotReader(root).read(draft)
-        sizes = {name: (folder / name).stat().st_size for name in rows}
-        stamp = {"snapshot": snapshot.number, "digest": _digest(snapshot, settings), "sizes": sizes}
-        # Files of two snapshots must never pass for an export that is up to date.
-        for content, names in (({}, [STAMP, *rows]), (stamp, [STAMP])):
-            (folder / STAMP).write_text(json.dumps(content))
-            for name in names:
-                target.publish(folder / name)
-        if (points := f"points.{settings.format}") in target.sizes().keys() - rows.keys():
-            log.warning(
-                "%s in %s was not refreshed. "
-                "Delete it, or set `all_points = true` under [export] in runlake.toml.",
-                points,
-                target.name,
-            )
-    return rows
-
-
-def _is_current(target: Destination, digest: str) -> bool:
-    with target.errors():
-        sizes = target.sizes()
-        try:
-            stamp = json.loads(target.read(STAMP)) if STAMP in sizes else {}
-            return stamp["digest"] == digest and stamp["sizes"].items() <= sizes.items()
-        except (ValueError, KeyError, TypeError, AttributeError):
-            return False
-
-
-def _digest(snapshot: Snapshot, settings: "ExportSection") -> str:
-    definitions = sorted((name, definition.text) for name, definition in built_in().items())
-    sources = [
-        VERSION,
-        snapshot.number,
-        snapshot.created_at,
-        settings.model_dump(exclude={"to"}),
-        definitions,
-    ]
-    return hashlib.sha256(ascii(sources).encode()).hexdigest()
+    snapshot = session.snapshot
+    # Judged once: a condition on now() must pick the same runs for every table.
+    chosen = None if settings.where is None else runs_meeting(session, settings.where, "the export's `where`")
+    settings_digest = digest_of_settings(settings, chosen)
+    if held and held.is_current(snapshot, settings_digest) and target.is_intact(held):
+        return Exported(target, held, False)
+    if chosen is None:
+        chosen = {run_id for (run_id,) in session.rows("select run_id from runs").rows}
+    begun = Stamp.of(snapshot, settings_digest, len(chosen))
+    if not force:
+        refuse_to_shrink(target.name, held or target.unstamped_runs(), snapshot, begun)
+    with tempfile.TemporaryDirectory(prefix="runlake-export-") as scratch:
+        stamp = target.write(Plan(session, settings, chosen, target.memo(), Path(scratch)), begun)
+    warn_of_unknown_pins(session, settings.params, settings.metrics)
+    return Exported(target, stamp, True)

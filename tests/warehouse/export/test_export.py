@@ -12,7 +12,7 @@ from trainer_logs import entries, write_args, write_file, write_state
 
 from runlake.warehouse.errors import RunlakeError
 from runlake.warehouse.export import destination as export_destination
-from runlake.warehouse.export.refresh import EXPORT_FILES, STAMP
+from runlake.warehouse.export.stamped_folder import EXPORT_FILES, STAMP, STATE
 
 PINS = """
 [export]
@@ -64,7 +64,11 @@ def star(examples_lake, tmp_path_factory):
 
 
 def test_one_file_a_table_with_plain_types(star):
-    assert set(os.listdir(star)) == {STAMP, *(name for name in EXPORT_FILES if name.endswith(".parquet"))}
+    assert set(os.listdir(star)) == {
+        STAMP,
+        STATE,
+        *(name for name in EXPORT_FILES if name.endswith(".parquet")),
+    }
     for name, schema in schemas(star).items():
         assert set(schema.types) <= PLAIN, name
         assert all(field.nullable for field in schema), name
