@@ -72,6 +72,8 @@ def _split(url: str) -> tuple[str, str, str, str]:
     if protocol not in ("s3", "gs") and not re.match(r"hf_|[^:]*:(?!\d+/)", user):
         user = ""
     path, _, query = rest[len(user) :].partition("?")
+    if protocol == "hf":
+        path = path.removeprefix("models/")  # one spelling, so that a run has one path
     return protocol, user.removesuffix("@"), path.rstrip("/"), query
 
 
@@ -130,6 +132,11 @@ class Store:
         """The URL as `fs` takes it."""
         return self.path_of(self.url)
 
+    @property
+    def token(self) -> str | None:
+        """The one in the URL."""
+        return self._options.get("token")
+
     def path_of(self, url: str) -> str:
         return url.partition("://")[2] if self._kind else self.fs._strip_protocol(url)
 
@@ -164,7 +171,8 @@ class Store:
         cause = self.os_error(error)
         if isinstance(cause, FileNotFoundError):
             said = "" if str(cause).rstrip("/") == self.path else f" ({cause})"
-            return StoreError(f"{self.url} does not exist{said}. Check the bucket and the prefix.")
+            parts = "revision and the path" if self.protocol == "hf" else "bucket and the prefix"
+            return StoreError(f"{self.url} does not exist{said}. Check the {parts}.")
         if isinstance(cause, PermissionError):
             login = self._kind.login if self._kind else "your fsspec configuration"
             where = "the URL" if any(self._secrets) else login
@@ -206,6 +214,4 @@ class Store:
             options[name] = options[name].lower() not in ("false", "0", "no")
         if "region" in options:
             options["client_kwargs"] = {"region_name": options.pop("region")}
-        if self.protocol == "hf":
-            options["expand_info"] = True  # without it a listing has no times
         return options

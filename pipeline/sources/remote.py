@@ -3,7 +3,7 @@
 import io
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from threading import Lock
@@ -12,28 +12,32 @@ from typing import Any, BinaryIO, NamedTuple
 from ...warehouse.stores import Store
 from .files import HEAD_BYTES, SourceFile, child_of, is_within, name_of, parent_of
 
-# What changes with an object's content, in the listings of s3fs, gcsfs and huggingface_hub.
-_VERSION_FIELDS = ("ETag", "md5Hash", "generation", "blob_id", "xet_hash")
+# What changes with an object's content, in the listings of s3fs and gcsfs.
+_VERSION_FIELDS = ("ETag", "md5Hash", "generation")
 _TIME_FIELDS = ("LastModified", "mtime", "last_modified", "created")
 
 
-class _Object(NamedTuple):
+class StoredObject(NamedTuple):
     size: int
     modified: float
     signature: str
 
     @classmethod
-    def of(cls, info: Mapping[str, Any]) -> "_Object":
+    def of(cls, info: Mapping[str, Any]) -> "StoredObject":
         size = int(info["size"] or 0)
-        when = next(filter(None, map(info.get, _TIME_FIELDS)), getattr(info.get("last_commit"), "date", None))
+        when = next(filter(None, map(info.get, _TIME_FIELDS)), None)
         seconds = when.timestamp() if isinstance(when, datetime) else when
         version = next(filter(None, map(info.get, _VERSION_FIELDS)), seconds)
         return cls(size, seconds if isinstance(seconds, int | float) else time.time(), f"{size}:{version}")
 
 
+# Paths below a folder, with None for what is no file.
+Entries = Iterator[tuple[str, StoredObject | None]]
+
+
 @dataclass
 class _Listing:
-    files: dict[str, _Object] = field(default_factory=dict)
+    files: dict[str, StoredObject] = field(default_factory=dict)
     subfolders: set[str] = field(default_factory=set)
 
 
@@ -46,10 +50,10 @@ class RemoteStorage:
         self._tree: dict[str, _Listing] | None = None
         # Folders listed one by one: those around the source, and all of them in a worker.
         self._nearby: dict[str, _Listing] = {}
-        self._named_file: _Object | None = None
+        self._named_file: StoredObject | None = None
         self._lock = Lock()
 
-    def __reduce__(self) -> tuple[type["RemoteStorage"], tuple[Store]]:
+    def __reduce__(self) -> tuple[Any, ...]:
         return RemoteStorage, (self._store,)
 
     def resolve(self, source: str) -> tuple[str, bool]:
@@ -63,7 +67,7 @@ class RemoteStorage:
                 info = next((one for one in entries if one["name"] == store.path), {"type": "directory"})
         # Some tools mark a folder with an empty object of its name.
         self._is_folder = info["type"] == "directory" or not info["size"]
-        self._named_file = None if self._is_folder else _Object.of(info)
+        self._named_file = None if self._is_folder else StoredObject.of(info)
         return store.url, self._is_folder
 
     def list(self, path: str) -> tuple[list[str], list[str], dict[str, str]]:
@@ -108,32 +112,43 @@ class RemoteStorage:
 
     def _list_all(self) -> dict[str, _Listing]:
         """A listing that fails, even on its last page, ends the load: nothing may be taken for deleted."""
-        store = self._store
-        with store.errors():
-            found = store.fs.find(store.path, detail=True)
+        url = self._store.url
+        tree = {url: _Listing()}
+        with self._as_store_errors():
+            found = list(self._entries(url, recursive=True))
             if not found:  # also what some clients make of a failure
                 raise FileNotFoundError("it holds no object")
-        tree, prefix = {store.url: _Listing()}, f"{store.path}/"
-        for key, info in found.items():
-            if key.startswith(prefix) and not key.endswith("/") and info["type"] == "file":
-                path = child_of(store.url, key[len(prefix) :])
-                _listing_in(tree, parent_of(path)).files[name_of(path)] = _Object.of(info)
+        for key, described in found:
+            if described:
+                path = child_of(url, key)
+                _listing_in(tree, parent_of(path)).files[name_of(path)] = described
         return tree
 
     def _list_one(self, folder: str) -> _Listing:
         if not folder.partition("://")[2]:
             raise FileNotFoundError(folder)  # above the bucket
-        listing, path = _Listing(), self._store.path_of(folder)
+        listing = _Listing()
         with self._as_os_errors():
-            entries = self._store.fs.ls(path, detail=True)
-        for info in entries:
-            if (key := info["name"].rstrip("/")) == path:
-                continue
-            if info["type"] == "directory":
-                listing.subfolders.add(name_of(key))
-            else:
-                listing.files[name_of(key)] = _Object.of(info)
+            for name, described in self._entries(folder, recursive=False):
+                if described:
+                    listing.files[name] = described
+                else:
+                    listing.subfolders.add(name)
         return listing
+
+    def _entries(self, folder: str, recursive: bool) -> Entries:
+        path, fs = self._store.path_of(folder), self._store.fs
+        if recursive:
+            for key, info in fs.find(path, detail=True).items():
+                is_file = key.startswith(f"{path}/") and not key.endswith("/") and info["type"] == "file"
+                yield key.removeprefix(f"{path}/"), StoredObject.of(info) if is_file else None
+            return
+        for info in fs.ls(path, detail=True):
+            if (key := info["name"].rstrip("/")) != path:
+                yield name_of(key), None if info["type"] == "directory" else StoredObject.of(info)
+
+    def _as_store_errors(self) -> AbstractContextManager[None]:
+        return self._store.errors()
 
     @contextmanager
     def _as_os_errors(self) -> Iterator[None]:

@@ -15,7 +15,7 @@ from s3_server import KEY, SECRET, bucket, free_ports, s3_server  # noqa: F401
 from trainer_logs import entries, state_text, write_state
 
 from runlake.pipeline.sources.choice import storage_for
-from runlake.pipeline.sources.remote import _Object
+from runlake.pipeline.sources.remote import StoredObject
 from runlake.warehouse.errors import RunlakeError
 from runlake.warehouse.stores import Store, public_url
 
@@ -248,6 +248,7 @@ def test_a_file_url_is_local(src, lake):
         ("gcs://token@bucket/a", "gs://bucket/a"),
         ("hf://datasets/lab/logs@main/runs", "hf://datasets/lab/logs@main/runs"),
         ("hf://gpt2@main/runs", "hf://gpt2@main/runs"),
+        ("hf://hf_abc@models/lab/models/runs", "hf://lab/models/runs"),
         ("hf://hf_abc@lab/model@v1", "hf://lab/model@v1"),
         ("sftp://me:pw@127.0.0.1:22/a@b", "sftp://127.0.0.1:22/a@b"),
         ("sftp://127.0.0.1:22/a@b", "sftp://127.0.0.1:22/a@b"),
@@ -288,5 +289,4 @@ def test_a_missing_package_is_named(lake, monkeypatch, protocol, package):
 def test_listing_fields_of_other_stores():
     when = datetime(2026, 1, 1, tzinfo=UTC)
     google = {"size": 5, "mtime": when, "generation": "17"}
-    hub = {"size": 5, "blob_id": "17", "xet_hash": None, "last_commit": SimpleNamespace(date=when)}
-    assert _Object.of(google) == _Object.of(hub) == (5, when.timestamp(), "5:17")
+    assert StoredObject.of(google) == (5, when.timestamp(), "5:17")
