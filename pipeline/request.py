@@ -55,7 +55,7 @@ class Request:
             raise RunlakeError(f"jobs is {jobs}, and must be at least 1.")
         root, export = warehouse_root(warehouse, config), os.fspath(export) if export else settings.export.to
         if export:
-            check_destination(root, export)
+            check_destination(root, export, settings.export.format)
         storages = [storage_for(path) for path in paths]
         roots = [Root(*storage.resolve(path), storage) for path, storage in zip(paths, storages, strict=True)]
         return cls(

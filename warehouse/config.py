@@ -52,7 +52,7 @@ class ScheduleSection(Section):
 
 class ExportSection(Section):
     to: str | None = None
-    format: Literal["parquet", "csv"] = "parquet"
+    format: Literal["parquet", "csv", "delta"] = "parquet"
     params: list[str] = []
     metrics: list[str] = []
     buckets: int = Field(default=200, ge=1)

@@ -281,7 +281,7 @@ class Warehouse:
         self,
         destination: PathLike | None = None,
         *,
-        format: Literal["parquet", "csv"] | None = None,
+        format: Literal["parquet", "csv", "delta"] | None = None,
         all_points: bool | None = None,
         buckets: int | None = None,
         where: str | None = None,

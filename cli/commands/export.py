@@ -7,7 +7,9 @@ from ..terminal import say
 
 @click.command("export")
 @click.argument("destination", metavar="[DEST]", required=False)
-@click.option("--format", "file_format", type=click.Choice(["parquet", "csv"]), help="Default: parquet.")
+@click.option(
+    "--format", "file_format", type=click.Choice(["parquet", "csv", "delta"]), help="Default: parquet."
+)
 @click.option(
     "--all-points/--no-all-points", default=None, help="Also write every logged point, as `points`."
 )
@@ -26,10 +28,10 @@ def command(
     where: str | None,
     force: bool,
 ) -> None:
-    """Write a star schema for BI tools to a folder or URL.
+    """Write a star schema for BI tools to a folder or URL, or bring it up to date.
 
-    One file per table: runs, runs_wide, params, tags, metric_dimension, series, leaderboard, findings,
-    curves and data_dictionary. Each is replaced whole, and other files in DEST are left alone.
+    One file or Delta table each: runs, runs_wide, params, tags, metric_dimension, series, leaderboard,
+    findings, curves and data_dictionary. Only what changed is written. Other files in DEST are left alone.
 
     [export] in runlake.toml gives the defaults, and pins the params and metrics of runs_wide.
     """

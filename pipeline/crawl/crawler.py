@@ -44,7 +44,7 @@ _SLOW_FOLDER_SECONDS = 0.001
 
 _NEVER_ENTERED = re.compile(
     r"\.git|\.hg|\.svn|\.cache|\.ipynb_checkpoints|\.snapshot|\.zfs|\.Trash.*|__pycache__|__MACOSX|node_modules"
-    r"|site-packages|global_step\d+|(?:optimizer|pytorch_model_fsdp)_\d+"
+    r"|site-packages|_delta_log|global_step\d+|(?:optimizer|pytorch_model_fsdp)_\d+"
 )
 _NEVER_OPENED = re.compile(
     r"\._.*|(?:tokenizer|tokenizer_config|special_tokens_map|added_tokens|vocab|merges|generation_config"

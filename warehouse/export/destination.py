@@ -2,16 +2,19 @@
 
 import fcntl
 import os
+import posixpath
 import shutil
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import cached_property
 from pathlib import Path
 
 from ..errors import RunlakeError
 from ..location import Root, openable_path
 from ..storage import durable
+from ..storage.files import Files, files_in
 from ..stores import Store, is_url, local_path
 
 _DRAFTS = ".runlake-draft-"
@@ -22,6 +25,10 @@ class FolderDestination:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.name = str(path)
+        self.files = files_in(path)
+
+    def describe(self, error: OSError) -> str:
+        return " ".join(str(error).split())
 
     @contextmanager
     def errors(self) -> Iterator[None]:
@@ -52,14 +59,6 @@ class FolderDestination:
                 sizes[path.name] = path.stat().st_size
         return sizes
 
-    def read(self, name: str) -> bytes:
-        return (self.path / name).read_bytes()
-
-    def write(self, name: str, content: bytes) -> None:
-        with self.drafting() as folder:
-            (folder / name).write_bytes(content)
-            self.publish(folder / name)
-
     @contextmanager
     def drafting(self) -> Iterator[Path]:
         """A hidden folder on the same file system, so that publishing is a rename."""
@@ -70,43 +69,47 @@ class FolderDestination:
         with tempfile.TemporaryDirectory(dir=self.path, prefix=_DRAFTS) as folder:
             yield Path(folder)
 
-    def publish(self, draft: Path) -> None:
+    def publish(self, draft: Path, folder: str = "") -> None:
         durable.sync(draft)
-        os.replace(draft, self.path / draft.name)
+        (self.path / folder).mkdir(exist_ok=True)
+        os.replace(draft, self.path / folder / draft.name)
+        durable.sync(self.path / folder)
 
 
 class StoreDestination:
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self.store = store
         self.name = store.url
 
+    @cached_property
+    def files(self) -> Files:
+        return files_in(self.store)
+
+    def describe(self, error: OSError) -> str:
+        """Without credentials."""
+        return str(self.store.os_error(error))
+
     def errors(self) -> AbstractContextManager[None]:
-        return self._store.errors("write")
+        return self.store.errors("write")
 
     def locked(self) -> AbstractContextManager[None]:
         return nullcontext()
 
     def sizes(self) -> dict[str, int]:
         try:
-            entries = self._store.fs.ls(self._store.path, detail=True)
+            entries = self.store.fs.ls(self.store.path, detail=True)
         except FileNotFoundError:
             return {}
         return {entry["name"].rpartition("/")[2]: entry["size"] for entry in entries}
-
-    def read(self, name: str) -> bytes:
-        return self._store.fs.cat_file(f"{self._store.path}/{name}")
-
-    def write(self, name: str, content: bytes) -> None:
-        self._store.fs.pipe_file(f"{self._store.path}/{name}", content)
 
     @contextmanager
     def drafting(self) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix=_DRAFTS) as folder:
             yield Path(folder)
 
-    def publish(self, draft: Path) -> None:
+    def publish(self, draft: Path, folder: str = "") -> None:
         """Uploads the draft. An object appears only once its upload is complete."""
-        self._store.fs.put_file(str(draft), f"{self._store.path}/{draft.name}")
+        self.store.fs.put_file(str(draft), posixpath.join(self.store.path, folder, draft.name))
 
 
 Destination = FolderDestination | StoreDestination

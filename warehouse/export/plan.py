@@ -91,10 +91,19 @@ class Plan:
             write=[part for part in wanted if wanted[part] != held.get(part)],
         )
 
+    def estimated_rows(self, table: Table) -> int:
+        if table.name not in self._contents:
+            return self._session.rows(f"select count(*) from {self._kept(table.name)}").rows[0][0]
+        most = f"least(points, {self._settings.buckets})" if table.name == "curves" else "points"
+        return (
+            self._session.rows(f"select sum({most}) from series where {among(self._run_ids)}").rows[0][0] or 0
+        )
+
     def batches(self, table: Table, parts: Collection[str]) -> Iterator[pa.RecordBatch]:
-        """The rows of these parts, in no set order, with the types of `arrow_schema(table)`."""
+        """The rows of these parts, with the types of `arrow_schema(table)`. A part's come together."""
         for session, query in self._queries(table, parts):
-            for batch in session.batches(query, None, {GRIDS: self._grids}, _BATCH_ROWS):
+            ordered = f"{query} order by {', '.join(table.key)}"
+            for batch in session.batches(ordered, None, {GRIDS: self._grids}, _BATCH_ROWS):
                 yield batch.cast(arrow_schema(table))
 
     def write_file(self, table: Table, path: Path) -> int:

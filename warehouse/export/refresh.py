@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..errors import RunlakeError
 from ..query.reader import SnapshotReader
 from ..query.run_filter import runs_meeting
+from ..storage.races import until_committed
 from ..storage.snapshot import current_snapshot
+from .delta import DeltaTarget
 from .destination import open_destination
 from .files import FileTarget
 from .stamp import Stamp, digest_of_settings, refuse_to_shrink
@@ -16,6 +18,8 @@ from .target import ExportTarget
 if TYPE_CHECKING:
     from ..config import ExportSection
     from ..query.session import Session
+
+_RACING_SECONDS = 600
 
 
 class Exported(NamedTuple):
@@ -26,7 +30,8 @@ class Exported(NamedTuple):
 
 
 def open_target(root: Path, destination: str, file_format: str) -> ExportTarget:
-    return FileTarget(open_destination(root, destination), file_format)
+    place = open_destination(root, destination)
+    return DeltaTarget(place) if file_format == "delta" else FileTarget(place, file_format)
 
 
 def check_destination(root: Path, destination: str, file_format: str = "parquet") -> None:
@@ -40,6 +45,20 @@ def write_export(root: Path, settings: "ExportSection", force: bool = False) -> 
         raise RunlakeError("Name a folder or URL to export to, or set `to` under [export] in runlake.toml.")
     target = open_target(root, settings.to, settings.format)
     current_snapshot(root)  # nothing is made for a warehouse that is not there
+    return until_committed(lambda: _update(root, target, settings, force), _RACING_SECONDS)
+
+
+def refresh_export(root: Path, destination: str, settings: "ExportSection") -> bool:
+    """Writes the export after a load if it is missing or behind, and says whether it did."""
+    try:
+        return write_export(root, settings.model_copy(update={"to": destination})).written
+    except RunlakeError as error:
+        raise RunlakeError(
+            f"The load was committed, but the export failed, and the next load tries it again. {error}"
+        ) from error
+
+
+def _update(root: Path, target: ExportTarget, settings: "ExportSection", force: bool) -> Exported:
     with target.opened():
         # Before the snapshot is chosen, so that an export that has just ended is never ahead of that.
         held = target.stamp()
@@ -51,16 +70,6 @@ def write_export(root: Path, settings: "ExportSection", force: bool = False) -> 
 
         reader = SnapshotReader(root, bounded_session)
         return reader.read(lambda session: _export(session, target, held, settings, force))
-
-
-def refresh_export(root: Path, destination: str, settings: "ExportSection") -> bool:
-    """Writes the export after a load if it is missing or behind, and says whether it did."""
-    try:
-        return write_export(root, settings.model_copy(update={"to": destination})).written
-    except RunlakeError as error:
-        raise RunlakeError(
-            f"The load was committed, but the export failed, and the next load tries it again. {error}"
-        ) from error
 
 
 def _export(

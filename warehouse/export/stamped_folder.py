@@ -2,11 +2,14 @@
 
 import io
 import json
+import logging
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict, replace
 from typing import Any
 
 from ..storage import parquet
+from ..storage.races import Overtaken
 from .destination import Destination
 from .stamp import Stamp
 from .target import ExportTarget
@@ -25,6 +28,7 @@ class StampedFolder(ExportTarget):
     def __init__(self, destination: Destination) -> None:
         self.destination = destination
         self.name = destination.name
+        self._last_seen = b""
 
     @contextmanager
     def opened(self) -> Iterator[None]:
@@ -32,7 +36,12 @@ class StampedFolder(ExportTarget):
             yield
 
     def stamp(self) -> Stamp | None:
-        return Stamp.parse(self._read(STAMP))
+        self._last_seen = self._read(STAMP)
+        return Stamp.parse(self._last_seen)
+
+    @property
+    def is_stamped(self) -> bool:
+        return Stamp.parse(self._last_seen) is not None
 
     def unstamped_runs(self) -> Collection[str]:
         import pyarrow
@@ -64,14 +73,42 @@ class StampedFolder(ExportTarget):
         except (ValueError, TypeError):
             return {}
 
-    def put_stamp(self, stamp: Stamp) -> None:
-        self.destination.write(STAMP, stamp.to_json().encode())
+    def begin(self, begun: Stamp) -> None:
+        """Comes before the first change that a reader can see."""
+        if self._read(STAMP) != self._last_seen:
+            raise Overtaken(self.name)
+        self._put_stamp(begun)
+
+    def finish(self, stamp: Stamp, state: dict[str, Any], **details: Any) -> None:
+        """Where nothing keeps other exports out, one that has begun meanwhile shows in the stamp."""
+        if self._read(STAMP) != self._last_seen:
+            self._put_stamp(replace(stamp, whole=False, rows={}))
+            self.disown()
+            raise Overtaken(self.name)
+        self.put_state(**state)
+        self._put_stamp(stamp, **details)
+
+    def disown(self) -> None:
+        """Drops from the state what a racing export may have made untrue."""
 
     def put_state(self, **state: Any) -> None:
-        self.destination.write(STATE, json.dumps(state).encode())
+        self.destination.files.write(STATE, json.dumps(state).encode())
+
+    def warn_of_old_points(self, name: str) -> None:
+        logging.getLogger("runlake").warning(
+            "%s in %s was not refreshed. "
+            "Delete it, or set `all_points = true` under [export] in runlake.toml.",
+            name,
+            self.name,
+        )
+
+    def _put_stamp(self, stamp: Stamp, **details: Any) -> None:
+        text = json.dumps(asdict(stamp) | details, indent=2).encode() + b"\n"
+        self.destination.files.write(STAMP, text)
+        self._last_seen = text
 
     def _read(self, name: str) -> bytes:
         try:
-            return self.destination.read(name)
+            return self.destination.files.read(name)
         except FileNotFoundError:
             return b""
