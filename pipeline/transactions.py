@@ -8,10 +8,10 @@ from tempfile import TemporaryDirectory
 
 from ..warehouse.config import Config
 from ..warehouse.location import Root
+from ..warehouse.storage.layouts import explained_write_errors, require_warehouse_or_empty
 from ..warehouse.storage.migrations import migrate, migrated_copy
 from ..warehouse.storage.snapshot import find_snapshot
 from ..warehouse.storage.transaction import Transaction, writing
-from ..warehouse.storage.upkeep import explained_write_errors, require_warehouse_or_empty
 from .migrations import STEPS
 
 

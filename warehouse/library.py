@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from types import UnionType
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
@@ -42,9 +43,11 @@ class Warehouse:
     """
 
     def __init__(self, path: PathLike | None = None, *, config: PathLike | None = None) -> None:
-        self.path = warehouse_root(path, config)
+        self._root = warehouse_root(path, config)
+        # The directory, or the URL without its credentials.
+        self.path = self._root if isinstance(self._root, Path) else str(self._root)
         self._config = config and os.path.abspath(config)
-        self._reader = SnapshotReader(self.path)
+        self._reader = SnapshotReader(self._root)
 
     @overload
     def sql(
@@ -297,12 +300,12 @@ class Warehouse:
 
         to = None if destination is None else os.fspath(destination)
         given = {"to": to, "format": format, "all_points": all_points, "buckets": buckets, "where": where}
-        rows = write_export(self.path, self._settings().export.overridden(given), force).stamp.rows
+        rows = write_export(self._root, self._settings().export.overridden(given), force).stamp.rows
         return polars.DataFrame({"file": list(rows), "rows": list(rows.values())})
 
     def close(self) -> None:
         """Frees the connection's memory. A later query opens a new one."""
-        self._reader = SnapshotReader(self.path)
+        self._reader = SnapshotReader(self._root)
 
     def __enter__(self) -> Self:
         return self
@@ -338,7 +341,7 @@ class Warehouse:
         # The one import against the layers: an edit may upgrade the warehouse or regroup its runs.
         from ..pipeline.edits import Editor
 
-        return Editor(self.path, self._settings())
+        return Editor(self._root, self._settings())
 
 
 def _require(argument: str, given: object, kind: type | UnionType, wanted: str) -> None:

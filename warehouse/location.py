@@ -48,6 +48,10 @@ def root_at(address: str) -> Root:
     return store
 
 
+def is_inside(place: Root, root: Root) -> bool:
+    return f"{place}/".startswith(f"{root}/")
+
+
 def address_of(root: Root) -> str:
     """What `root_at` takes, for another process. Unlike `str`, it keeps a URL's credentials."""
     return root.given if isinstance(root, Store) else str(root)

@@ -148,7 +148,7 @@ class Store:
         except RunlakeError:
             raise
         except Exception as error:  # each client has exceptions of its own
-            raise self._explained(error, action) from None
+            raise self.explained(error, action) from None
 
     def os_error(self, error: Exception) -> OSError:
         """A client's exception as the OSError that a local file would raise, without credentials."""
@@ -167,7 +167,7 @@ class Store:
             return PermissionError(text)
         return OSError(text)
 
-    def _explained(self, error: Exception, action: str) -> StoreError:
+    def explained(self, error: Exception, action: str) -> StoreError:
         cause = self.os_error(error)
         if isinstance(cause, FileNotFoundError):
             said = "" if str(cause).rstrip("/") == self.path else f" ({cause})"

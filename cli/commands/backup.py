@@ -1,6 +1,6 @@
 import click
 
-from ...warehouse.location import openable_path
+from ...warehouse.location import root_at
 from ..options import Target, target_options
 from ..terminal import say
 
@@ -9,14 +9,12 @@ from ..terminal import say
 @click.argument("destination", metavar="DEST")
 @target_options
 def command(target: Target, destination: str) -> None:
-    """Copy the warehouse to a new directory, also during a load.
+    """Copy the warehouse to a new directory or URL, also during a load.
 
     The copy is a working warehouse. Every file is checked against its checksum on the way.
     """
     from ...warehouse.storage.backup import back_up
 
-    if "://" in destination:
-        raise click.UsageError("DEST must be a directory. Back up to one, then upload that.")
-    path = openable_path(destination)
+    path = root_at(destination)
     copy = back_up(target.root, path)
     say(f"Copied snapshot {copy.number} ({sum(file.size for file in copy.files) / 1e6:,.1f} MB) to {path}.")

@@ -44,7 +44,7 @@ def command(
         raise click.UsageError("Give either --best or --worst.")
     limit = limit or (_SHOWN_AS_TEXT if output_format == "table" else None)
     order = "best" if best else "worst" if worst else None
-    found = Warehouse(target.root).completions(
+    found = Warehouse(target.warehouse, config=target.config).completions(
         run, step=step, order=order, by=by, search=search, limit=limit and limit + 1
     )
     samples = found.head(limit or len(found))

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from ...warehouse.stores import public_url
 from ...warehouse.wording import counted
 from ..options import Target, format_option, target_options
 from ..rows import TABLE_ROWS, print_rows
@@ -98,7 +99,7 @@ def _print_for_people(rows: list[dict[str, Any]], every_check: bool, target: Tar
 
 def _say_advice(check: str, text: str, target: Target) -> None:
     """A command gets a line of its own, unwrapped and for this warehouse, so that it can be pasted."""
-    given = {"-w": target.warehouse, "--config": target.config}
+    given = {"-w": target.warehouse and public_url(target.warehouse), "--config": target.config}
     options = "".join(f" {flag} {shlex.quote(path)}" for flag, path in given.items() if path)
     for number, part in enumerate(re.split(r"`(runlake .*?)`\.?", text)):
         if number % 2:

@@ -47,7 +47,7 @@ def command(
     from ...flows.cluster import require_dask
     from ...pipeline.request import Request
     from ...warehouse.location import address_of
-    from ...warehouse.storage.upkeep import require_warehouse_or_empty
+    from ...warehouse.storage.layouts import require_warehouse_or_empty
 
     if not paths and not target.settings.sources:
         raise click.UsageError("Name a directory to load, or list `sources` in runlake.toml.")

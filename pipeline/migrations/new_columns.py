@@ -1,7 +1,6 @@
 """Format 3: tables get their new columns as NULL, and later loads fill them in."""
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from ...warehouse.storage import parquet
 from ...warehouse.storage.migrations import Migration
@@ -15,7 +14,7 @@ def add_new_columns(migration: Migration) -> None:
         migration.rules["built_in"] = ""  # so the next load derives all runs again
     for file in base.files:
         table = TABLES.get(file.table)
-        if table and file.rows and len(pq.read_schema(base.path_of(file))) < len(table.columns):
+        if table and file.rows and len(parquet.stored_schema(base, file)) < len(table.columns):
             content = parquet.encode(table, _widened(table, migration.read_stored(table.name, file.shard)))
             if file.shard is None:
                 migration.replace_file(table.name, content)

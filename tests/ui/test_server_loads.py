@@ -10,8 +10,9 @@ import pytest
 from trainer_logs import entries, write_file, write_state
 from ui_server import eventually, ui_server
 
+from runlake.warehouse.storage.layouts import claim
+from runlake.warehouse.storage.linked import writer_lock
 from runlake.warehouse.storage.snapshot import snapshot_folders
-from runlake.warehouse.storage.upkeep import claim, writer_lock
 
 pytestmark = pytest.mark.slow
 

@@ -52,19 +52,19 @@ class _Reporter(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
-        if record.module == "upkeep" and record.funcName == "writer_lock":
+        if record.funcName == "writer_lock":
             self._line.send(
                 {"loading": {"stage": message.rstrip("."), "done": 0, "total": None}, "waits": True}
             )
         self._line.send({"warning": message})
 
 
-def _request(paths: list[str], warehouse: str, config: str | None) -> tuple[Request | None, list[str]]:
+def _request(paths: list[str], config: str | None) -> tuple[Request | None, list[str]]:
     """For the paths that can be loaded now, and what is wrong with the others."""
     usable, problems = [], []
     for path in paths:
         try:
-            usable.append(Request.of(path, warehouse, config=config))
+            usable.append(Request.of(path, config=config))
         except RunlakeError as error:
             problems.append(str(error))
     if not usable:

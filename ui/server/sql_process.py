@@ -24,6 +24,7 @@ import duckdb
 
 from ...warehouse.errors import QueryError, RunlakeError
 from ...warehouse.export.csv_text import with_text_cells
+from ...warehouse.location import warehouse_root
 from ...warehouse.query.confined import ConfinedSession
 from ...warehouse.query.reader import SnapshotReader
 from ...warehouse.query.session import Session
@@ -118,7 +119,7 @@ def _limit_process(limits: Limits) -> None:
 
 
 def main() -> None:
-    root, scratch, limits = Path(sys.argv[1]), Path(sys.argv[2]), Limits(*json.loads(sys.argv[3]))
+    root, scratch, limits = warehouse_root(), Path(sys.argv[1]), Limits(*json.loads(sys.argv[2]))
     server, orders = line_to_server(), queue.SimpleQueue[bytes]()
 
     def listen() -> None:

@@ -11,11 +11,16 @@ from typing import BinaryIO, Self
 
 from ...warehouse.errors import QueryError
 from ...warehouse.location import Root, address_of
+from ...warehouse.stores import Store
 from .children import start_child, stop_child
 from .sql_limits import ELSEWHERE, Limits
 
 # DuckDB copies some variables into its settings, such as a proxy with its password.
 _PASSED_ON = ("PATH", "HOME", "LANG", "LC_", "PYTHON", "LD_", "DYLD_")
+_FOR_A_STORE = (
+    *("AWS_", "GOOGLE_", "STORAGE_EMULATOR_", "AZURE_", "FSSPEC_", "SSL_CERT_", "REQUESTS_CA_"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
+)
 
 
 class _Process:
@@ -25,10 +30,12 @@ class _Process:
         self.is_fresh = True
         self._scratch = Path(tempfile.mkdtemp(prefix="runlake-sql-")).resolve()
         self.download = self._scratch / "download"
-        environment = {name: value for name, value in os.environ.items() if name.startswith(_PASSED_ON)}
+        passed_on = _PASSED_ON + (_FOR_A_STORE if isinstance(root, Store) else ())
+        environment = {name: value for name, value in os.environ.items() if name.startswith(passed_on)}
+        environment["RUNLAKE_WAREHOUSE"] = address_of(root)  # all users can read a process's arguments
         # DuckDB's allocator would keep what it has freed mapped, and that counts against the limit.
         environment |= {"DUCKDB_JE_MALLOC_CONF": "retain:false,narenas:1", "OPENBLAS_NUM_THREADS": "1"}
-        arguments = address_of(root), str(self._scratch), json.dumps(limits)
+        arguments = str(self._scratch), json.dumps(limits)
         self._child = start_child("sql_process", *arguments, environment=environment)
 
     def exchange(self, order: dict[str, str]) -> tuple[bytes, bytes]:

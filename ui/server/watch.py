@@ -25,7 +25,9 @@ class Watch:
         self.paths = list(map(_shown, paths))
         self.loading: dict[str, Any] | None = None
         self.error: str | None = None
-        self._order = json.dumps({"paths": list(paths), "warehouse": address_of(root), "config": config})
+        self._order = json.dumps({"paths": list(paths), "config": config})
+        # Not as an argument, which all users can read.
+        self._environment = {**os.environ, "RUNLAKE_WAREHOUSE": address_of(root)}
         self._tell = tell
         self._stopped = threading.Event()
         self._starting = threading.Lock()
@@ -48,7 +50,7 @@ class Watch:
         with self._starting:
             if self._stopped.is_set():
                 return None
-            self._child = start_child("load_process", self._order)
+            self._child = start_child("load_process", self._order, environment=self._environment)
             return self._child
 
     def _follow(self, child: Child | None) -> None:

@@ -44,9 +44,11 @@ def catalog_begun(root: Path) -> Iterator[None]:
                     unused.result().close()
 
 
-def refresh_catalog(root: Path, snapshot: Snapshot) -> None:
-    """Rebuilds the catalog, unless it is up to date."""
-    root = Path(os.path.realpath(root))
+def refresh_catalog(snapshot: Snapshot) -> None:
+    """Rebuilds the catalog, unless it is up to date. The listed layout has none, as it has no current/."""
+    if snapshot.is_listed:
+        return
+    root = Path(os.path.realpath(str(snapshot.root)))
     try:
         user_views = read_user_views(root, snapshot.table_names)
         digest = _digest(root, snapshot, user_views)

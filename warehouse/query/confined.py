@@ -37,7 +37,8 @@ class ConfinedSession(Session):
         ).fetchall()
         self._refused = {name for (name,) in listed} - _HARMLESS_TABLE_FUNCTIONS | _REFUSED_SCALAR_FUNCTIONS
         # A path is checked both as a pattern and as what that finds.
-        folders = {str(snapshot.path), escape_glob(str(snapshot.path)), str(scratch)}
+        tables = str(snapshot.scan_path(snapshot.folder))
+        folders = {tables, escape_glob(tables), str(scratch)}
         values = {
             "allowed_directories": f"[{', '.join(map(quote_text, folders))}]",
             "autoinstall_known_extensions": "false",

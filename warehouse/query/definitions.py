@@ -115,7 +115,7 @@ def escape_glob(path: str) -> str:
     return re.sub(r"[*?\[]", r"[\g<0>]", path)
 
 
-def parquet_scan(paths: Iterable[Path]) -> str:
+def parquet_scan(paths: Iterable[Path | str]) -> str:
     listed = ", ".join(quote_text(escape_glob(str(path))) for path in paths)
     # With Hive partitioning, a parent folder named metric=loss would overwrite that column.
     return f"read_parquet([{listed}], hive_partitioning = false)"

@@ -1,10 +1,12 @@
 """A DuckDB connection over one snapshot."""
 
 import logging
+import math
 import os
 import re
 import tempfile
 import threading
+import time
 import uuid
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,6 +16,7 @@ import duckdb
 
 from ..errors import QueryError
 from ..storage.snapshot import RESTORE_ADVICE, Snapshot, has_expired
+from ..stores import Store
 from ..tables import TABLES
 from ..wording import nearest
 from .definitions import (
@@ -41,6 +44,8 @@ _EXPIRED = (
     "Later loads removed the snapshot that these batches came from. Run the query again. "
     "For a long read, raise snapshot_grace_seconds in runlake.toml."
 )
+# One command makes dozens of queries, and should not ask a store for views/ before each.
+_STORE_VIEWS_SECONDS = 5.0
 _LISTS_THE_CATALOG = re.compile(
     r"\b(show|information_schema|duckdb_\w+|sqlite_\w+|pg_\w+|query|query_table)\b", re.I
 )
@@ -65,8 +70,8 @@ class Session:
         self._remembered: dict[Hashable, Any] = {}
         self._working_out: dict[Hashable, threading.Lock] = {}
         self._making = threading.Lock()
-        folder = snapshot.path.parent  # a copy can have turned `current` into the snapshot itself
-        self._root = folder if snapshot.path.name == "current" else folder.parent
+        self._root = snapshot.root
+        self._views_read_at = -math.inf
         self._user_views = UserViews({}, {})
         self._skipped: dict[str, str] = {}
         # DuckDB would otherwise spill into the working directory, which may be a source.
@@ -76,6 +81,10 @@ class Session:
             spill = ""  # with no temporary folder to write to, queries must fit in memory
         self._connection = duckdb.connect(config={"temp_directory": spill, **(settings or {})})
         self._connection.execute("set global timezone = 'UTC'; set global parquet_metadata_cache = true")
+        if isinstance(self._root, Store):
+            from .store_scans import SnapshotFileSystem
+
+            self._connection.register_filesystem(SnapshotFileSystem(snapshot))
 
     def rows(self, sql: str, parameters: Parameters = None, limit: int | None = None) -> Rows:
         def fetch(result: duckdb.DuckDBPyRelation) -> Rows:
@@ -196,7 +205,10 @@ class Session:
 
     def _reload_user_views(self) -> None:
         """Takes up changes to the files in views/, as a session can stay open for days."""
+        if isinstance(self._root, Store) and time.monotonic() < self._views_read_at + _STORE_VIEWS_SECONDS:
+            return
         found = read_user_views(self._root, self.table_names)
+        self._views_read_at = time.monotonic()
         if found != self._user_views:
             for name in self._user_views.definitions:
                 self._connection.execute(f"drop view if exists {quote_name(name)}")
@@ -225,7 +237,8 @@ class Session:
             return f"{message}\nDouble quotes name a column. Text goes in single quotes."
         if re.search(r"\b(COPY|DML|data-modifying)\b", message.partition("\n")[0], re.I):
             return f"{message}\n{READ_ONLY_ADVICE}"
-        if str(self.snapshot.path) in message and any(table in message for table in TABLES):
+        tables = str(self.snapshot.scan_path(self.snapshot.folder))
+        if tables in message and any(table in message for table in TABLES):
             return f"{message}\n{RESTORE_ADVICE}"
         return message
 

@@ -1,11 +1,15 @@
 """Users' own views: one query in each .sql file of the warehouse's views/ folder."""
 
+import fnmatch
 import re
 from collections.abc import Iterable
-from pathlib import Path
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import QueryError
+from ..location import Root
+from ..storage.files import files_in
+from ..storage.snapshot import explained_read_errors
 from .definitions import Definition, built_in, quote_name
 
 if TYPE_CHECKING:
@@ -41,22 +45,25 @@ class UserViews(NamedTuple):
     problems: dict[str, str]
 
 
-def read_user_views(root: Path, table_names: Iterable[str]) -> UserViews:
+def read_user_views(root: Root, table_names: Iterable[str]) -> UserViews:
     found = UserViews({}, {})
-    taken = {*table_names, *built_in()}
-    for path in sorted((root / FOLDER).glob("[!.]*.[sS][qQ][lL]")):
-        name = path.stem.lower()
+    taken, files = {*table_names, *built_in()}, []
+    # Views that this user may not list must not keep them from the tables.
+    with explained_read_errors(root), suppress(PermissionError):
+        files = fnmatch.filter(files_in(root).names(FOLDER), "[!.]*.[sS][qQ][lL]")
+    for file in sorted(files):
+        name = (stem := file[: -len(".sql")]).lower()
         try:
             if name in taken or name in found.definitions:
                 raise QueryError(f"The name {name} is taken. Rename the file.")
-            found.definitions[name] = UserView(name, _query_in(path, name))
+            found.definitions[name] = UserView(name, _query_in(root, file, name))
         except QueryError as error:
-            found.problems[name] = _skip_message(root, path.stem, error)
+            found.problems[name] = _skip_message(root, stem, error)
     return found
 
 
 def create_user_views(
-    connection: "DuckDBPyConnection", root: Path, views: list[Definition]
+    connection: "DuckDBPyConnection", root: Root, views: list[Definition]
 ) -> dict[str, str]:
     """Creates the views, and returns by name why each of those that failed is skipped.
 
@@ -77,21 +84,21 @@ def create_user_views(
         views = [view for view in views if view.name in problems]
 
 
-def _skip_message(root: Path, name: str, error: Exception) -> str:
+def _skip_message(root: Root, name: str, error: Exception) -> str:
     """Names the file of a view that cannot be created, and the cause."""
     cause = str(error).partition("\n")[0]
-    return f"{root / FOLDER / name}.sql is skipped. {cause}"
+    return f"{root}/{FOLDER}/{name}.sql is skipped. {cause}"
 
 
-def _query_in(path: Path, name: str) -> str:
+def _query_in(root: Root, file: str, name: str) -> str:
     if not re.fullmatch(r"[^\W\d]\w*", name):
         raise QueryError(
             "The file's name is the view's: use letters, digits and underscores, a letter first."
         )
     try:
-        text = path.read_text("utf-8-sig")
+        text = files_in(root).read(f"{FOLDER}/{file}").decode("utf-8-sig")
     except OSError as error:
-        raise QueryError(f"It cannot be read: {error.strerror}.") from error
+        raise QueryError(f"It cannot be read: {error.strerror or error}.") from error
     except UnicodeDecodeError as error:
         raise QueryError("It is not UTF-8 text. Save it as UTF-8.") from error
     if created := _CREATE_VIEW.match(text):

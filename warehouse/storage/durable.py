@@ -1,5 +1,6 @@
 """File operations that survive a crash. All of them leave permissions to the umask and setgid."""
 
+import errno
 import os
 import shutil
 from pathlib import Path
@@ -25,6 +26,10 @@ def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        # Some NFS and FUSE mounts cannot sync a directory.
+        if error.errno not in (errno.EINVAL, errno.EOPNOTSUPP, errno.ENOSYS) or not path.is_dir():
+            raise
     finally:
         os.close(descriptor)
 

@@ -2,23 +2,22 @@
 
 from contextlib import suppress
 from datetime import UTC, datetime
-from pathlib import Path
+
+from ..location import Root
+from .files import files_in
 
 _NAME = "last-checked"
 
 
-def note_check(root: Path) -> None:
+def note_check(root: Root) -> None:
     """For the holder of the lock. The load has succeeded, even if there is no room for this."""
-    draft = root / f"{_NAME}.partial"
     with suppress(OSError):
-        draft.unlink(missing_ok=True)
-        draft.write_text(f"{datetime.now(UTC).isoformat()}\n")
-        draft.replace(root / _NAME)
+        files_in(root).write(_NAME, f"{datetime.now(UTC).isoformat()}\n".encode())
 
 
-def last_check(root: Path) -> datetime | None:
+def last_check(root: Root) -> datetime | None:
     """None until a load has noted it, as in a backup."""
     try:
-        return datetime.fromisoformat((root / _NAME).read_text().strip())
+        return datetime.fromisoformat(files_in(root).read(_NAME).decode().strip())
     except (OSError, ValueError):
         return None

@@ -1,29 +1,30 @@
 """Bringing a warehouse of an older format to this release's, step by step and in one commit.
 
-Each step writes into a folder of its own, which the next one reads. Only the last result is committed.
+Each step writes what it changes into a folder of its own. Only the last result is committed.
 """
 
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from ..checks.thresholds import SETTINGS_TABLE
 from ..errors import WarehouseError
+from ..location import Root
 from ..tables import FORMAT_VERSION, HISTORIES, TABLES
 from . import parquet
-from .parquet import EncodedFile
+from .layouts import Layout, explained_write_errors
+from .parquet import EncodedFile, stored_schema
 from .run_params import RUN_PARAMS
 from .shards import combine, rows_of_other_runs
 from .snapshot import Snapshot, StoredFile, snapshot_name
 from .transaction import Transaction
-from .upkeep import explained_write_errors
 
 log = logging.getLogger("runlake")
 
@@ -39,8 +40,8 @@ class Migration(Transaction):
 
     base: Snapshot  # pyright: ignore[reportIncompatibleVariableOverride]
 
-    def __init__(self, root: Path, base: Snapshot, folder: Path) -> None:
-        super().__init__(root, base)
+    def __init__(self, root: Root, base: Snapshot, folder: Path) -> None:
+        super().__init__(root, base, folder)
         self._staging = folder / f"{snapshot_name(self.number)}-format-{base.format_version + 1}.partial"
         self._leaving: dict[int, set[str]] = defaultdict(set)
 
@@ -78,11 +79,8 @@ class Migration(Transaction):
             if run_id in self._shard_of:
                 self._leaving[self._shard_of.pop(run_id)].add(run_id)
 
-    def commit(self) -> Snapshot:
-        raise RuntimeError("A step does not commit: all pending steps are committed together.")
-
     def result(self) -> Snapshot:
-        """The files of the next format, in a folder that no reader finds."""
+        """The files of the next format. No reader finds the new ones."""
         for name in _DERIVED_TABLES:
             self.drop_table(name)
         for file in [file for file in self._files if file.shard in self._leaving]:
@@ -90,11 +88,8 @@ class Migration(Transaction):
         filled = {file.table for file in self._files if file.rows}
         for placeholder in [file for file in self._files if not file.rows and file.table in filled]:
             self._drop(placeholder)
-        files = tuple(self._place(file, staged) for file, staged in self._files.items())
-        base = self.base
-        return Snapshot(
-            self._staging, base.number, base.created_at, base.format_version + 1, self.rules, files
-        )
+        version = self.base.format_version + 1
+        return replace(self.preview(), number=self.base.number, format_version=version)
 
     @cached_property
     def _base_shard_of(self) -> dict[str, int]:
@@ -110,12 +105,12 @@ class Migration(Transaction):
         """A step is the one writer that may begin on an older format."""
 
     def _no_rows(self, like: StoredFile, columns: Sequence[str] | None) -> pa.Table:
-        data = pa.Table.from_batches([], pq.read_schema(self.base.path_of(like)))
+        data = pa.Table.from_batches([], stored_schema(self.base, like))
         return data.select(columns or data.column_names)
 
     def _rewrite_without_leaving_runs(self, file: StoredFile) -> None:
         assert file.shard is not None
-        data = _decode(self._source(file), file)
+        data = _decode(self.preview(), file)
         kept = combine(file.table, [rows_of_other_runs(data, self._leaving[file.shard])])
         if kept.num_rows < file.rows:
             self.replace_in_shard(file.shard, file.table, parquet.encode(TABLES.get(file.table), kept))
@@ -125,16 +120,17 @@ class Migration(Transaction):
 Steps = Mapping[int, Callable[[Migration], None]]
 
 
-def migrate(root: Path, base: Snapshot, steps: Steps) -> Snapshot:
-    """Commits the result of all pending steps as the next snapshot. The caller holds the writer's lock."""
+def migrate(layout: Layout, base: Snapshot, steps: Steps) -> Snapshot:
+    """Commits the result of all pending steps as the next snapshot. The caller holds the warehouse."""
+    root = layout.root
     log.warning(
         "Upgrading %s from format %d to %d. Earlier releases of runlake cannot open it afterwards.",
         root,
         base.format_version,
         FORMAT_VERSION,
     )
-    with _after_steps(root, base, steps, root / "snapshots") as result:
-        transaction = Transaction(root, result)
+    with _after_steps(root, base, steps, layout.staging) as result:
+        transaction = Transaction(root, result, layout.staging, layout)
         try:
             return transaction.commit()
         finally:
@@ -142,7 +138,7 @@ def migrate(root: Path, base: Snapshot, steps: Steps) -> Snapshot:
 
 
 @contextmanager
-def migrated_copy(root: Path, base: Snapshot, steps: Steps) -> Iterator[Snapshot]:
+def migrated_copy(root: Root, base: Snapshot, steps: Steps) -> Iterator[Snapshot]:
     """The declared tables as `migrate` would commit them, in a temporary folder."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="runlake-")))
@@ -152,7 +148,7 @@ def migrated_copy(root: Path, base: Snapshot, steps: Steps) -> Iterator[Snapshot
 
 
 @contextmanager
-def _after_steps(root: Path, base: Snapshot, steps: Steps, folder: Path) -> Iterator[Snapshot]:
+def _after_steps(root: Root, base: Snapshot, steps: Steps, folder: Path) -> Iterator[Snapshot]:
     pending = range(base.format_version + 1, FORMAT_VERSION + 1)
     if not steps.keys() >= set(pending):
         raise WarehouseError(
@@ -160,17 +156,15 @@ def _after_steps(root: Path, base: Snapshot, steps: Steps, folder: Path) -> Iter
             "nothing was changed. Use the release that wrote it."
         )
     with ExitStack() as stack:
-        previous = None
         for version in pending:
             migration = Migration(root, base, folder)
             stack.callback(migration.discard)
             steps[version](migration)
             if version == FORMAT_VERSION:
                 _declare_empty_tables(migration)
-            base = migration.result()
-            if previous:
-                previous.discard()
-            previous = migration
+            base, earlier = migration.result(), base
+            for replaced in set(earlier.staged.values()) - set(base.staged.values()):
+                replaced.unlink()
         if fault := next(_departures_from_format(base), None):
             raise WarehouseError(
                 f"The upgrade of {root} to format {FORMAT_VERSION} went wrong: {fault}. Nothing was changed. "
@@ -182,7 +176,7 @@ def _after_steps(root: Path, base: Snapshot, steps: Steps, folder: Path) -> Iter
 def _declare_empty_tables(migration: Migration) -> None:
     """So that no step need write a table, or a new column, that has no rows."""
     for table in TABLES.values():
-        if not any(pq.read_metadata(path).num_rows for path in migration.paths_of(table)):
+        if not any(file.rows for file in migration.preview().files_of(table.name)):
             migration.replace(table, parquet.from_rows(table, []))
 
 
@@ -192,7 +186,7 @@ def _departures_from_format(result: Snapshot) -> Iterator[str]:
     for file in result.files:
         if (table := TABLES.get(file.table)) is None:
             yield f"the table {file.table} was left behind"
-        elif (stored := _typed_names(pq.read_schema(result.path_of(file)))) != _typed_names(
+        elif (stored := _typed_names(stored_schema(result, file))) != _typed_names(
             parquet.arrow_schema(table)
         ):
             yield f"{file.table} has the columns {', '.join(stored)}"

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..tables import METRICS, POINT_TABLES, SAMPLES, SERIES, Table
+from .snapshot import Snapshot, StoredFile
 
 if TYPE_CHECKING:
     import polars as pl
@@ -150,6 +151,10 @@ def decode(
         texts = [field.name for field in pq.read_schema(pa.BufferReader(data)) if field.type == pa.string()]
     file = pq.ParquetFile(pa.BufferReader(data), read_dictionary=texts, pre_buffer=False)
     return file.read(columns=columns, use_threads=False)
+
+
+def stored_schema(snapshot: Snapshot, file: StoredFile) -> pa.Schema:
+    return pq.read_schema(pa.BufferReader(snapshot.checked_bytes(file)))
 
 
 def _text_columns(table: Table) -> list[str]:

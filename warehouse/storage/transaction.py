@@ -1,12 +1,11 @@
 """Building the next snapshot and committing it."""
 
-import json
 import time
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -17,12 +16,15 @@ import pyarrow as pa
 from ..catalog.refresh import catalog_begun, refresh_catalog
 from ..checks.thresholds import SETTINGS_TABLE, changed_settings
 from ..errors import WarehouseError
+from ..location import Root
 from ..tables import COPIES, FORMAT_VERSION, HISTORIES, METRICS, SHARDED_TABLES, TABLES, Table
-from . import durable, parquet, upkeep
+from . import durable, parquet
+from .layouts import Layout, claim, explained_write_errors
+from .linked import LinkedLayout
 from .parquet import EncodedFile
 from .run_params import RUN_PARAMS, changed_run_params
 from .shards import Shard, combine, plan_merges, rows_of_runs
-from .snapshot import MANIFEST, RESTORE_ADVICE, Snapshot, StoredFile, find_snapshot, snapshot_name
+from .snapshot import Snapshot, StoredFile, file_name, snapshot_name
 
 DEFAULT_WAIT_SECONDS = 600.0
 DEFAULT_GRACE_SECONDS = 3600.0
@@ -34,17 +36,19 @@ class Transaction:
     `read` gives the state that the transaction began with.
     """
 
-    def __init__(self, root: Path, base: Snapshot | None, folder: Path | None = None) -> None:
-        """With a `folder` of its own to stage files in, it cannot be committed."""
+    def __init__(self, root: Root, base: Snapshot | None, folder: Path, layout: Layout | None = None) -> None:
+        """It stages its files in `folder`. Without a layout it cannot be committed."""
         self.root = root
         self.base = base
+        self._layout = layout
         self._check_format()
         self.number = base.number + 1 if base else 1
         self.rules: dict[str, Any] = dict(base.rules) if base else {}
-        self._staging = (folder or root / "snapshots") / f"{snapshot_name(self.number)}.partial"
-        # Every file of the next snapshot, and whether it is in the staging folder already.
+        self._staging = folder / f"{snapshot_name(self.number)}.partial"
+        # Every file of the next snapshot, and whether it is in the staging folder.
         self._files: dict[StoredFile, bool] = dict.fromkeys(base.files, False) if base else {}
         self._stale_shards: set[int] = set()
+        self._is_finished = False
         self._background = ExitStack()
         self._shard_numbers = count(max((file.shard or 0 for file in self._files), default=0) + 1)
         self._part_numbers = count(max((file.part or 0 for file in self._files), default=0) + 1)
@@ -58,7 +62,7 @@ class Transaction:
             files = [file for file in files if file.shard in shards]
         if not files or self.base is None:
             return parquet.from_rows(table, []).select(columns or table.column_names)
-        parts = (parquet.decode(table, self.base.checked_bytes(file), columns) for file in files)
+        parts = (parquet.decode(table, data, columns) for data in self.base.all_checked_bytes(files))
         return pa.concat_tables(part if run_ids is None else rows_of_runs(part, run_ids) for part in parts)
 
     def read_staged(
@@ -69,7 +73,7 @@ class Transaction:
         for run_id in run_ids:
             members[self._shard_of[run_id]].add(run_id)
         parts = [
-            rows_of_runs(parquet.decode(table, self._source(file).checked_bytes(file), columns), own)
+            rows_of_runs(parquet.decode(table, self._checked_bytes(file), columns), own)
             for file in self._files
             if file.table == table.name and (own := members.get(file.shard))
         ]
@@ -95,7 +99,7 @@ class Transaction:
         return [file for file in self._files if file.table == table.name and file.part]
 
     def read_part(self, file: StoredFile, columns: Sequence[str] | None = None) -> pa.Table:
-        return parquet.decode(TABLES[file.table], self._source(file).checked_bytes(file), columns)
+        return parquet.decode(TABLES[file.table], self._checked_bytes(file), columns)
 
     def remove_part(self, file: StoredFile) -> None:
         self._drop(file)
@@ -114,17 +118,29 @@ class Transaction:
             self._shard_of.pop(run_id) for run_id in run_ids if run_id in self._shard_of
         )
 
-    def paths_of(self, table: Table) -> list[Path]:
-        """Where the next snapshot's files of a table are at this moment."""
-        return [self._source(file).path_of(file) for file in self._files if file.table == table.name]
+    def preview(self) -> Snapshot:
+        """The files that the next snapshot would have at this moment. Queries need it `finished`."""
+        staged = {file: self._staged_path(file) for file, is_staged in self._files.items() if is_staged}
+        base = self.base or Snapshot(self.root, "", 0, 0, FORMAT_VERSION, {}, ())
+        return replace(
+            base,
+            number=self.number,
+            created_at=time.time(),
+            format_version=FORMAT_VERSION,
+            rules=self.rules,
+            files=tuple(self._files),
+            staged={file: path for file, path in base.staged.items() if file in self._files} | staged,
+        )
 
     def begin_catalog(self) -> None:
         """Lets a first load build most of the catalog on a thread meanwhile."""
-        if self.base is None:
-            self._background.enter_context(catalog_begun(self.root))
+        if self.base is None and isinstance(self._layout, LinkedLayout):
+            self._background.enter_context(catalog_begun(self._layout.root))
 
-    def commit(self) -> Snapshot:
-        self._rewrite_shards()
+    def finished(self) -> Snapshot:
+        """What `commit` will commit, to be queried. After this, no run and no rule may change."""
+        if not self._is_finished:
+            self._rewrite_shards()
         for table in TABLES.values():
             files = [file for file in self._files if file.table == table.name]
             if not files:
@@ -132,23 +148,19 @@ class Transaction:
             elif len(files) > 1:
                 for placeholder in (file for file in files if not file.rows):
                     self._drop(placeholder)
-        if settings := changed_settings(self.base, self.rules):
-            self.replace_file(SETTINGS_TABLE, settings)
-        if run_params := changed_run_params(self.root, self.base, self.paths_of):
-            self.replace_file(RUN_PARAMS, run_params)
-        self._write_manifest([self._place(file, staged) for file, staged in self._files.items()])
+        if not self._is_finished:
+            if settings := changed_settings(self.base, self.rules):
+                self.replace_file(SETTINGS_TABLE, settings)
+            if run_params := changed_run_params(self.base, self.preview()):
+                self.replace_file(RUN_PARAMS, run_params)
+        self._is_finished = True
+        return self.preview()
 
-        latest = find_snapshot(self.root)
-        if (latest.number if latest else 0) != self.number - 1:
-            raise WarehouseError(
-                f"Another writer changed {self.root} during this one's work, so nothing was committed. "
-                "Try again, and check that the file system supports locks."
-            )
-        final = self._staging.rename(self._staging.with_suffix(""))
-        durable.sync(final.parent)
-        durable.point_current_at(self.root, final.name)
-        snapshot = Snapshot.at(final)
-        refresh_catalog(self.root, snapshot)
+    def commit(self) -> Snapshot:
+        if self._layout is None:
+            raise RuntimeError("Neither a dry run nor a single step of a migration is committed.")
+        snapshot = self._layout.commit(self.finished(), self.base)
+        refresh_catalog(snapshot)
         return snapshot
 
     def discard(self) -> None:
@@ -157,12 +169,14 @@ class Transaction:
 
     @cached_property
     def _base_shard_of(self) -> dict[str, int]:
-        base = self.base
+        if self.base is None:
+            return {}
+        files = self.base.files_of(HISTORIES.name)
         return {
             run_id: file.shard
-            for file in (base.files_of(HISTORIES.name) if base else [])
-            if base and file.shard is not None
-            for run_id in parquet.decode(HISTORIES, base.checked_bytes(file), ["run_id"])[0].to_pylist()
+            for file, data in zip(files, self.base.all_checked_bytes(files), strict=True)
+            if file.shard is not None
+            for run_id in parquet.decode(HISTORIES, data, ["run_id"])[0].to_pylist()
         }
 
     @cached_property
@@ -197,85 +211,54 @@ class Transaction:
                 for file in [
                     file for file in self._files if file.table == table.name and file.shard in group
                 ]:
-                    data = parquet.decode(table, self._source(file).checked_bytes(file))
+                    data = parquet.decode(table, self._checked_bytes(file))
                     parts.append(rows_of_runs(data, members[file.shard or 0]))
                     self._drop(file)
                 if parts and (data := combine(table.name, parts)).num_rows:
                     self._stage(table.name, number, parquet.encode(table, data))
 
-    def _source(self, file: StoredFile) -> Snapshot:
-        if self.base and not self._files[file]:
-            return self.base
-        return Snapshot(self._staging, self.number, 0, FORMAT_VERSION, {}, ())
+    def _checked_bytes(self, file: StoredFile) -> bytes:
+        source = self.base if self.base and not self._files[file] else self.preview()
+        return source.checked_bytes(file)
 
-    def _file_name(self, number: int | None) -> str:
-        return f"{snapshot_name(self.number)}-{number or 0:03d}.parquet"
+    def _staged_path(self, file: StoredFile) -> Path:
+        return self._staging / file.table / file.name
 
     def _stage(
         self, table_name: str, shard: int | None, content: EncodedFile, part: int | None = None
     ) -> None:
-        data, name = content.data, self._file_name(shard or part)
+        data, name = content.data, file_name(self.number, shard or part)
         file = StoredFile(table_name, name, shard, content.rows, len(data), zlib.crc32(data), part)
         (self._staging / table_name).mkdir(parents=True, exist_ok=True)
-        durable.write_file(self._staging / table_name / file.name, data)
+        durable.write_file(self._staged_path(file), data)
         self._files[file] = True
 
     def _drop(self, file: StoredFile) -> None:
         if self._files.pop(file):
-            (self._staging / file.table / file.name).unlink()
-
-    def _place(self, file: StoredFile, staged: bool) -> StoredFile:
-        if staged:
-            return file
-        # The new name makes an outside query that straddles the commit fail rather than miss a shard.
-        placed = replace(file, name=self._file_name(file.shard or file.part))
-        (self._staging / file.table).mkdir(parents=True, exist_ok=True)
-        source = self._source(file).path_of(file)
-        if not source.is_file():
-            raise WarehouseError(f"{source} is missing. {RESTORE_ADVICE}")
-        durable.link_or_copy(source, self._staging / file.table / placed.name)
-        return placed
-
-    def _write_manifest(self, files: list[StoredFile]) -> None:
-        manifest = {
-            "format_version": FORMAT_VERSION,
-            "number": self.number,
-            "created_at": time.time(),
-            "rules": self.rules,
-            "files": [asdict(file) for file in files],
-        }
-        durable.write_file(self._staging / MANIFEST, json.dumps(manifest).encode())
-        for table_name in {file.table for file in files}:
-            durable.sync(self._staging / table_name)
-        durable.sync(self._staging)
+            self._staged_path(file).unlink()
 
 
 @contextmanager
 def writing(
-    root: Path,
+    root: Root,
     wait_seconds: float = DEFAULT_WAIT_SECONDS,
     grace_seconds: float = DEFAULT_GRACE_SECONDS,
-    migrate: Callable[[Path, Snapshot], Snapshot] | None = None,
+    migrate: Callable[[Layout, Snapshot], Snapshot] | None = None,
 ) -> Iterator[Transaction]:
     """The one way to change a warehouse. Leaving without `commit` changes no table.
 
     An older format goes through `migrate` first, and is refused without it.
     """
-    with upkeep.explained_write_errors(root):
-        upkeep.require_warehouse_or_empty(root)
-        find_snapshot(root)  # refuses a newer format before anything is touched
-        upkeep.claim(root)
-        with upkeep.writer_lock(root, wait_seconds):
-            base = upkeep.repair(root)
-            if base and base.is_older and migrate:
-                upkeep.expire_snapshots(root, grace_seconds)  # makes room
-                base = migrate(root, base)
-            transaction = Transaction(root, base)
-            upkeep.expire_snapshots(root, grace_seconds)
-            if transaction.base:
-                refresh_catalog(root, transaction.base)
-            try:
-                yield transaction
-            finally:
-                transaction.discard()
-            upkeep.expire_snapshots(root, grace_seconds)
+    with explained_write_errors(root), (layout := claim(root)).held(wait_seconds) as base:
+        if base and base.is_older and migrate:
+            layout.expire(grace_seconds)  # makes room
+            base = migrate(layout, base)
+        transaction = Transaction(root, base, layout.staging, layout)
+        layout.expire(grace_seconds)
+        if base:
+            refresh_catalog(base)
+        try:
+            yield transaction
+        finally:
+            transaction.discard()
+        layout.expire(grace_seconds)

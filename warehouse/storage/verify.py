@@ -5,11 +5,10 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-import pyarrow.parquet as pq
-
 from ..errors import QueryError
 from ..query.definitions import quote_name
 from ..query.session import Session
+from ..stores import Store
 from ..tables import (
     ACTIVITY,
     FORGOTTEN,
@@ -24,6 +23,7 @@ from ..tables import (
     TABLES,
     Table,
 )
+from .parquet import stored_schema
 from .snapshot import Snapshot, StoredFile
 
 
@@ -44,7 +44,7 @@ class _Check(NamedTuple):
 
 def find_damage(snapshot: Snapshot) -> list[Damage]:
     broken = {file: problem for file in snapshot.files if (problem := _file_problem(snapshot, file))}
-    found = [Damage(str(snapshot.path_of(file)), problem) for file, problem in broken.items()]
+    found = [Damage(snapshot.name_of(file), problem) for file, problem in broken.items()]
     found += _misplaced_files(snapshot)
     lacking = _lacking_columns(snapshot, broken) if snapshot.is_older else set()
     # A shard holds whole runs, so it can be checked alone, in little memory.
@@ -60,17 +60,21 @@ def find_damage(snapshot: Snapshot) -> list[Damage]:
 
 def _lacking_columns(snapshot: Snapshot, broken: Collection[StoredFile]) -> set[tuple[str, str]]:
     """The declared tables and columns that no whole file has."""
-    samples = {file.table: snapshot.path_of(file) for file in snapshot.files if file not in broken}
-    stored = {(table, column) for table, path in samples.items() for column in pq.read_schema(path).names}
+    samples = {file.table: file for file in snapshot.files if file not in broken}
+    stored = {
+        (table, column) for table, file in samples.items() for column in stored_schema(snapshot, file).names
+    }
     return {(table.name, column) for table in TABLES.values() for column in table.column_names} - stored
 
 
 def _file_problem(snapshot: Snapshot, file: StoredFile) -> str | None:
     try:
-        data = snapshot.path_of(file).read_bytes()
+        data = snapshot.read(file)
     except FileNotFoundError:
         return "is missing"
     except OSError as error:
+        if isinstance(snapshot.root, Store):  # an outage is no damage
+            raise snapshot.root.explained(error, "read") from error
         return f"cannot be read ({error.strerror})"
     if len(data) != file.size:
         return f"has {len(data):,} bytes, but was written with {file.size:,}"
@@ -79,8 +83,11 @@ def _file_problem(snapshot: Snapshot, file: StoredFile) -> str | None:
 
 def _misplaced_files(snapshot: Snapshot) -> Iterator[Damage]:
     for name in sorted(TABLES.keys() - snapshot.table_names):
-        yield Damage(str(snapshot.path / name), "is not in the snapshot's manifest")
-    for path in sorted(set(snapshot.path.glob("*/*.parquet")) - set(map(snapshot.path_of, snapshot.files))):
+        yield Damage(f"{snapshot.root}/{snapshot.folder}/{name}", "is not in the snapshot's manifest")
+    if snapshot.is_listed or isinstance(snapshot.root, Store):
+        return  # its folder has other snapshots' files too
+    found = set((snapshot.root / snapshot.folder).glob("*/*.parquet"))
+    for path in sorted(found - set(map(snapshot.path_of, snapshot.files))):
         yield Damage(str(path), "was not written by runlake, and other programs would read it. Remove it")
 
 
@@ -90,7 +97,11 @@ def _failures(snapshot: Snapshot, checks: Iterable[_Check], lacking: set[tuple[s
         if lacking.intersection(needs):
             continue
         files = snapshot.files_of(tables[0])
-        where = str(snapshot.path_of(files[0]) if len(files) == 1 else snapshot.path / tables[0])
+        where = (
+            snapshot.name_of(files[0])
+            if len(files) == 1
+            else f"{snapshot.root}/{snapshot.folder}/{tables[0]}"
+        )
         try:
             count, example = session.rows(
                 f"select count(*), min(wrong::varchar) from ({query}) as wrong"

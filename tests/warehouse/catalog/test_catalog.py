@@ -244,5 +244,5 @@ def test_one_begun_ahead_is_finished_or_cleared(small):
         pass
     assert [path.name for path in small.path.glob("catalog.*")] == ["catalog.stamp"]
     with catalog.catalog_begun(small.path):
-        catalog.refresh_catalog(small.path, current_snapshot(small.path))
+        catalog.refresh_catalog(current_snapshot(small.path))
     assert ask(small, "select name from run_summary") == [("a",)]

@@ -1,6 +1,5 @@
-"""What a writer does around its work: claim the directory, take the lock, repair and tidy up."""
+"""Commits on a disk: one writer holds a lock, fills a folder and points the link `current` at it."""
 
-import errno
 import getpass
 import logging
 import os
@@ -8,6 +7,7 @@ import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -15,12 +15,14 @@ from filelock import FileLock, Timeout
 
 from ..errors import Locked, WarehouseError
 from . import durable
+from .files import MANIFEST
 from .snapshot import (
-    MANIFEST,
-    MARKER,
+    RESTORE_ADVICE,
     Snapshot,
+    StoredFile,
+    file_name,
     find_snapshot,
-    is_warehouse,
+    linked_snapshot,
     newest_whole_after,
     snapshot_folders,
     snapshot_name,
@@ -28,26 +30,60 @@ from .snapshot import (
 
 log = logging.getLogger("runlake")
 
-_HARMLESS = {"lost+found", ".DS_Store"}
 
+class LinkedLayout:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.staging = root / "snapshots"
 
-def require_warehouse_or_empty(root: Path) -> None:
-    if root.exists() and not root.is_dir():
-        raise WarehouseError(f"{root} is a file, not a warehouse. Name a directory with -w.")
-    # Listed first: a writer that starts at the same moment makes the marker before anything else.
-    if root.exists() and set(os.listdir(root)) - _HARMLESS and not is_warehouse(root):
-        raise WarehouseError(
-            f"{root} is not empty and is no runlake warehouse, so nothing was written to it. "
-            "Name a new or empty directory with -w."
-        )
+    @contextmanager
+    def held(self, wait_seconds: float) -> Iterator[Snapshot | None]:
+        self.staging.mkdir(exist_ok=True)
+        with writer_lock(self.root, wait_seconds):
+            yield _repair(self.root)
 
+    def commit(self, draft: Snapshot, base: Snapshot | None) -> Snapshot:
+        name = snapshot_name(draft.number)
+        folder = self.staging / f"{name}.partial"
+        try:
+            files = tuple(self._place(draft, file, folder) for file in draft.files)
+            durable.write_file(folder / MANIFEST, replace(draft, files=files, commits=()).manifest())
+            for table_name in {file.table for file in files}:
+                durable.sync(folder / table_name)
+            durable.sync(folder)
+            latest = find_snapshot(self.root)
+            if (latest and latest.number) != (base and base.number):
+                raise WarehouseError(
+                    f"Another writer changed {self.root} during this one's work, so nothing was committed. "
+                    "Try again, and check that the file system supports locks."
+                )
+            folder.rename(self.staging / name)
+        finally:
+            durable.remove_tree(folder)
+        durable.sync(self.staging)
+        durable.point_current_at(self.root, name)
+        return linked_snapshot(self.root, name)
 
-def claim(root: Path) -> None:
-    require_warehouse_or_empty(root)
-    root.mkdir(parents=True, exist_ok=True)
-    if not (root / MARKER).exists():
-        (root / MARKER).write_text("This is a runlake warehouse. Its tables are in current/.\n")
-    (root / "snapshots").mkdir(exist_ok=True)
+    def expire(self, grace_seconds: float) -> None:
+        for folder, successor in pairwise(snapshot_folders(self.root)):
+            # One that cannot be judged or removed only costs space; the load itself has succeeded.
+            with suppress(OSError, WarehouseError):
+                if linked_snapshot(self.root, successor.name).created_at + grace_seconds > time.time():
+                    return
+                durable.remove_tree(folder)
+
+    def _place(self, draft: Snapshot, file: StoredFile, folder: Path) -> StoredFile:
+        # The new name makes an outside query that straddles the commit fail rather than miss a shard.
+        placed = replace(file, name=file_name(draft.number, file.shard or file.part))
+        source, target = draft.path_of(file), folder / file.table / placed.name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if draft.root != self.root:
+            durable.write_file(target, draft.checked_bytes(file))
+        elif not os.path.isfile(source):
+            raise WarehouseError(f"{source} is missing. {RESTORE_ADVICE}")
+        elif source != target:
+            durable.link_or_copy(Path(source), target)
+        return placed
 
 
 @contextmanager
@@ -84,7 +120,7 @@ def _holder(note: Path) -> str:
     return "another writer"
 
 
-def repair(root: Path) -> Snapshot | None:
+def _repair(root: Path) -> Snapshot | None:
     """Mends `current` after a careless copy and clears what a crashed writer left."""
     snapshot, current = find_snapshot(root), root / "current"
     for entry in (root / "snapshots").iterdir():
@@ -104,7 +140,9 @@ def repair(root: Path) -> Snapshot | None:
     snapshot = newest_whole_after(root, snapshot.number) or snapshot
     name = snapshot_name(snapshot.number)
     home = root / "snapshots" / name
-    if snapshot.path == current and not ((home / MANIFEST).exists() and Snapshot.at(home).is_whole()):
+    if snapshot.folder == current.name and not (
+        (home / MANIFEST).exists() and linked_snapshot(root, name).is_whole()
+    ):
         if home.exists():
             durable.remove_tree(home)
         current.rename(home)
@@ -116,29 +154,4 @@ def repair(root: Path) -> Snapshot | None:
     for folder in snapshot_folders(root):
         if int(folder.name) > snapshot.number:
             durable.remove_tree(folder)  # lacks files
-    return Snapshot.at(home)
-
-
-def expire_snapshots(root: Path, grace_seconds: float) -> None:
-    """Removes snapshots that were replaced longer ago than a query might take."""
-    folders = snapshot_folders(root)
-    for folder, successor in pairwise(folders):
-        # One that cannot be judged or removed only costs space; the load itself has succeeded.
-        with suppress(OSError, WarehouseError):
-            if Snapshot.at(successor).created_at + grace_seconds > time.time():
-                return
-            durable.remove_tree(folder)
-
-
-@contextmanager
-def explained_write_errors(root: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            fix = "Free some space and try again"
-        elif error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
-            fix = "Writers need a common group, a setgid directory and umask 002"
-        else:
-            fix = "Check the file system and try again"
-        raise WarehouseError(f"Cannot write to {root}: {error}. What it held is unharmed. {fix}.") from error
+    return linked_snapshot(root, name)

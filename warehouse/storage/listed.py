@@ -1,0 +1,159 @@
+"""Commits without links or locks: of the writers that create the next manifest, only one succeeds.
+
+A file's name starts with the number of the snapshot that it was written for. Once that number is taken, the
+file is in a manifest or will never be in one. So the clean-up needs no clock to tell which are garbage.
+"""
+
+import logging
+import shutil
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ..errors import RunlakeError, WarehouseError
+from ..location import Root
+from .files import MANIFEST, concurrently, files_in
+from .races import Overtaken
+from .snapshot import (
+    DATA,
+    MANIFESTS,
+    Snapshot,
+    StoredFile,
+    file_name,
+    find_snapshot,
+    has_expired,
+    listed_numbers,
+    manifest_home,
+)
+
+log = logging.getLogger("runlake")
+
+_PROBE = f"{MANIFESTS}/probe/created-once"
+# A writer that looks only after more commits than these takes its own for lost, and starts again.
+_COMMITS_REMEMBERED = 200
+
+
+class ListedLayout:
+    staging: Path
+
+    def __init__(self, root: Root) -> None:
+        self.root = root
+        self._files = files_in(root)
+        self._seen: Snapshot | None = None
+
+    @contextmanager
+    def held(self, wait_seconds: float) -> Iterator[Snapshot | None]:
+        self._require_conditional_writes()
+        self._seen = find_snapshot(self.root)
+        with TemporaryDirectory(prefix="runlake-") as folder:
+            self.staging = Path(folder)
+            try:
+                if self._seen and not self._seen.is_listed:
+                    self._adopt(self._seen)
+                yield self._seen
+            except (RunlakeError, OSError) as error:
+                # The winners' clean-up may have removed the files that this writer was reading.
+                if self._seen and has_expired(self._seen):
+                    raise Overtaken(self.root) from error
+                raise
+
+    def commit(self, draft: Snapshot, base: Snapshot | None) -> Snapshot:
+        commit_id = uuid.uuid4().hex[:16]
+        is_own = draft.is_listed and draft.root == self.root
+
+        def place(file: StoredFile) -> StoredFile:
+            if is_own and file not in draft.staged:
+                return file
+            name = file_name(draft.number, file.shard or file.part, commit_id)
+            self._files.write(f"{DATA}/{file.table}/{name}", draft.checked_bytes(file))
+            return replace(file, name=name)
+
+        self._require_current(base)  # spares the uploads
+        files = tuple(concurrently(place, draft.files))
+        commits = [commit_id, *(base.commits if base else ())][:_COMMITS_REMEMBERED]
+        snapshot = replace(draft, root=self.root, folder=DATA, files=files, commits=commits, staged={})
+        self._require_current(base)
+        self._create_manifest(snapshot)
+        self._seen = snapshot
+        return snapshot
+
+    def expire(self, grace_seconds: float) -> None:
+        # What cannot be judged or removed only costs space; the load itself has succeeded.
+        with suppress(OSError, RunlakeError):
+            numbers, expired = listed_numbers(self.root), []
+            for number, successor in pairwise(numbers):
+                if self._snapshot(successor).created_at + grace_seconds > time.time():
+                    break
+                expired.append(number)
+            if not expired:
+                return
+            kept = concurrently(self._snapshot, numbers[len(expired) :])
+            needed = {snapshot.key_of(file) for snapshot in kept for file in snapshot.files}
+            # The manifests go first, so that a reader who misses a file can tell why.
+            self._files.remove(f"{manifest_home(number)}/{MANIFEST}" for number in expired)
+            unlisted = set(self._files.list(DATA)) - needed
+            self._files.remove(key for key in unlisted if 0 < _written_for(key) <= numbers[-1])
+
+    def _snapshot(self, number: int) -> Snapshot:
+        return Snapshot.at(self.root, manifest_home(number))
+
+    def _require_conditional_writes(self) -> None:
+        """Asked anew by each writer, as one may reach the store through a gateway that another does not."""
+        with suppress(FileExistsError):
+            for _ in range(2):
+                self._files.create(_PROBE, b"Creating this file again must fail.\n")
+            raise WarehouseError(
+                f"{self.root} ignores conditional writes (If-None-Match), so two writers could undo each "
+                "other's loads. Nothing was committed. Upgrade the store, or keep the warehouse elsewhere."
+            )
+
+    def _require_current(self, base: Snapshot | None) -> None:
+        if listed_numbers(self.root)[-1:] != ([base.number] if base else []):
+            raise Overtaken(self.root)
+
+    def _create_manifest(self, snapshot: Snapshot) -> None:
+        """The one step that commits. The newest manifest says how it went, as the store's answer may mislead.
+
+        An answer can be lost, a repeated request can meet its own first try, and a very slow writer can take
+        the number of a manifest that has expired.
+        """
+        failure = None
+        try:
+            self._files.create(f"{manifest_home(snapshot.number)}/{MANIFEST}", snapshot.manifest())
+        except OSError as error:
+            failure = error
+        try:
+            newest = find_snapshot(self.root)
+        except RunlakeError as error:
+            raise WarehouseError(
+                f"{error} Snapshot {snapshot.number} may have been committed: see `runlake status`."
+            ) from error
+        if newest and snapshot.commits[0] in newest.commits:
+            return
+        has_rival = newest and newest.is_listed and newest.number >= snapshot.number
+        # Of two creations at the same instant, S3 may refuse one before the other shows.
+        if has_rival or isinstance(failure, FileExistsError):
+            raise Overtaken(self.root)
+        raise failure or WarehouseError(
+            f"{self.root} took snapshot {snapshot.number}, but does not list it yet. A warehouse needs a "
+            "store whose listings are up to date, with no cache in between."
+        )
+
+    def _adopt(self, linked: Snapshot) -> None:
+        """Takes over a warehouse that was copied here, or whose first load could not make its link."""
+        log.warning("%s has no symbolic links or locks, so its tables move to %s/.", self.root, DATA)
+        self.commit(linked, None)
+        for name in ("current", "snapshots"):
+            shutil.rmtree(self._files.name_of(name), ignore_errors=True)
+        self._files.remove(["catalog.duckdb", "catalog.stamp"])
+
+
+def _written_for(key: str) -> int:
+    """The number of the snapshot that a file was written for. 0 for one that runlake did not write."""
+    number = key.rpartition("/")[2].partition("-")[0]
+    return int(number) if number.isdecimal() and key.endswith(".parquet") else 0
