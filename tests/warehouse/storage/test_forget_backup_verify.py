@@ -7,7 +7,8 @@ from lakes import Lake, stable_rows
 from trainer_logs import entries, write_args, write_checkpoint
 
 from runlake.pipeline import settlement
-from runlake.warehouse.storage import backup, parquet
+from runlake.warehouse.storage import parquet
+from runlake.warehouse.storage.linked import LinkedLayout
 from runlake.warehouse.storage.shards import Shard
 from runlake.warehouse.storage.transaction import writing
 from runlake.warehouse.tables import CHECKPOINTS, METRICS, RUNS, SERIES, SHARDED_TABLES, TAGS
@@ -110,15 +111,15 @@ def test_a_backup_is_a_working_warehouse_that_shares_no_file(src, loaded, tmp_pa
 
 def test_a_backup_starts_again_when_a_load_removes_its_snapshot(src, loaded, tmp_path, monkeypatch):
     monkeypatch.setenv("RUNLAKE_SNAPSHOT_GRACE_SECONDS", "0")
-    real_copy = backup._copy
+    real_commit = LinkedLayout.commit
 
-    def overtaken(snapshot, destination):
+    def overtaken(layout, snapshot, base):
         if snapshot.number == 1:
             write_checkpoint(src / "third", entries(3, seed=3))
             loaded.ingest(src)
-        return real_copy(snapshot, destination)
+        return real_commit(layout, snapshot, base)
 
-    monkeypatch.setattr(backup, "_copy", overtaken)
+    monkeypatch.setattr(LinkedLayout, "commit", overtaken)
     assert loaded.cli("backup", tmp_path / "copy").exit_code == 0
     assert names(Lake(tmp_path / "copy")) == ["long", "short", "third"]
 

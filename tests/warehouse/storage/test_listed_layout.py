@@ -1,0 +1,307 @@
+"""Warehouses without links or locks. Each test runs on such a folder and on an object store."""
+
+import errno
+import fcntl
+import os
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import pytest
+import released_warehouse
+from lakes import EXAMPLES, Lake, cli, stable_rows
+from s3_server import bucket, s3_server  # noqa: F401
+from trainer_logs import entries, write_state
+
+from runlake.pipeline.load import Load
+from runlake.warehouse.location import root_at
+from runlake.warehouse.storage import labels
+from runlake.warehouse.storage.files import files_in
+from runlake.warehouse.storage.listed import ListedLayout
+from runlake.warehouse.storage.races import Overtaken
+from runlake.warehouse.storage.snapshot import current_snapshot, listed_numbers
+from runlake.warehouse.storage.transaction import writing
+from runlake.warehouse.tables import FORMAT_VERSION
+
+
+def failing(code):
+    def call(*_, **__):
+        raise OSError(code, os.strerror(code))
+
+    return call
+
+
+def take_links_from(folder, monkeypatch):
+    """As on CIFS. Other folders keep theirs."""
+
+    def link(real, source, target, *rest, **named):
+        is_there = str(target).startswith(str(folder))
+        return (failing(errno.EOPNOTSUPP) if is_there else real)(source, target, *rest, **named)
+
+    monkeypatch.setattr(os, "symlink", partial(link, os.symlink))
+    monkeypatch.setattr(os, "link", partial(link, os.link))
+
+
+@pytest.fixture(params=["folder", pytest.param("store", marks=pytest.mark.slow)])
+def listed(request, tmp_path, monkeypatch):
+    if request.param == "store":
+        return Lake(f"{request.getfixturevalue('bucket').url}/the lake")
+    take_links_from(tmp_path / "mount", monkeypatch)
+    return Lake(tmp_path / "mount" / "the [1] lake")
+
+
+@pytest.fixture
+def root(listed):
+    return root_at(str(listed.path))
+
+
+@pytest.fixture
+def two_runs(src, listed):
+    write_state(src / "a", entries(5))
+    write_state(src / "b", entries(5, seed=1))
+    listed.ingest(src)
+
+
+@pytest.fixture
+def no_grace(monkeypatch):
+    monkeypatch.setenv("RUNLAKE_SNAPSHOT_GRACE_SECONDS", "0")
+
+
+def unneeded_files(root):
+    snapshot = current_snapshot(root)
+    return set(files_in(root).list("data")) ^ set(map(snapshot.key_of, snapshot.files))
+
+
+def tag_in(transaction, tag):
+    labels.set_tags(transaction, {(run_id, tag): "yes" for run_id in labels.run_names(transaction)})
+
+
+def test_it_holds_what_a_linked_warehouse_holds(listed, root, examples_lake):
+    listed.ingest(EXAMPLES)
+    assert current_snapshot(root).is_listed
+    assert stable_rows(listed) == stable_rows(examples_lake)
+    for command in ("runs", "top eval/loss", "doctor", "compare lr*", "explain eval/loss"):
+        assert listed.run(*command.split()) == examples_lake.run(*command.split()).replace(
+            str(examples_lake.path), str(listed.path) if " " not in str(listed.path) else f"'{listed.path}'"
+        )
+    assert "is whole" in listed.run("verify")
+
+
+def test_each_kind_of_change_is_committed(src, listed, two_runs):
+    write_state(src / "a", entries(8))
+    assert listed.ingest(src).runs_updated == 1
+    listed.run("tag", "a", "owner=vision")
+    listed.run("rename", "a", "first")
+    listed.run("forget", "b", "--yes")
+    assert listed.rows("select name, last_step, owner from run_summary join run_params using (run_id)") == [
+        ("first", 8, "vision")
+    ]
+    listed.run("forget", "--undo", "b")
+    listed.run("merge", "first", "b")
+    assert listed.value("select count(*) from runs") == 1
+    assert "is whole" in listed.run("verify")
+
+
+def test_files_keep_their_names_and_an_idle_load_adds_none(src, listed, root, two_runs):
+    before = current_snapshot(root), files_in(root).list("data")
+    assert listed.ingest(src).snapshot is None
+    assert (current_snapshot(root), files_in(root).list("data")) == before
+    listed.run("tag", "a", "owner=vision")
+    assert current_snapshot(root).files_of("metrics") == before[0].files_of("metrics")
+
+
+def test_a_load_that_is_overtaken_starts_again(src, listed, two_runs, no_grace, monkeypatch):
+    write_state(src / "a", entries(8))
+    real_commit, tries = Load.commit, []
+
+    def overtaken_once(load):
+        tries.append(load)
+        if len(tries) == 1:
+            listed.run("tag", "b", "owner=vision")
+        return real_commit(load)
+
+    monkeypatch.setattr(Load, "commit", overtaken_once)
+    assert (listed.ingest(src).runs_updated, len(tries)) == (1, 2)
+    assert listed.rows("select max(last_step), (select count(*) from tags) from run_summary") == [(8, 1)]
+
+
+def test_of_writers_that_commit_at_once_one_wins(listed, root, two_runs, monkeypatch):
+    together, real_create = threading.Barrier(6, timeout=120), ListedLayout._create_manifest
+    monkeypatch.setattr(
+        ListedLayout, "_create_manifest", lambda *given: (together.wait(), real_create(*given))
+    )
+
+    def race(number):
+        try:
+            with writing(root) as transaction:
+                tag_in(transaction, f"writer_{number}")
+        except Overtaken:
+            return None
+        return f"writer_{number}"
+
+    with ThreadPoolExecutor(6) as threads:
+        winners = list(filter(None, threads.map(race, range(6))))
+    assert len(winners) == 1
+    assert listed.column("select distinct tag from tags") == winners
+
+
+def test_racing_edits_all_arrive_while_the_clean_up_runs(listed, root, two_runs, no_grace):
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda number: Lake(listed.path).warehouse.tag("a", {f"t{number}": "x"}), range(8)))
+    assert listed.column("select tag from tags order by tag") == [f"t{number}" for number in range(8)]
+    listed.run("tag", "b", "last=x")
+    assert (unneeded_files(root), listed_numbers(root)) == (set(), [10])
+
+
+def test_a_slow_writer_cannot_take_the_number_of_an_expired_snapshot(
+    listed, root, two_runs, no_grace, monkeypatch
+):
+    real_create = ListedLayout._create_manifest
+
+    def slowly(*given):
+        monkeypatch.setattr(ListedLayout, "_create_manifest", real_create)
+        listed.run("tag", "a", "second=x")
+        listed.run("tag", "a", "third=x")
+        assert listed_numbers(root) == [3]
+        real_create(*given)
+
+    monkeypatch.setattr(ListedLayout, "_create_manifest", slowly)
+    listed.run("tag", "a", "slow=x")
+    assert listed.column("select tag from tags order by tag") == ["second", "slow", "third"]
+    assert (unneeded_files(root), listed_numbers(root)) == (set(), [4])
+
+
+def test_the_clean_up_spares_an_unfinished_commit(src, listed, root, two_runs, monkeypatch):
+    listed.run("tag", "a", "early=x")
+    real_create = ListedLayout._create_manifest
+
+    def after_a_clean_up(*given):
+        ListedLayout(root).expire(0)
+        assert listed_numbers(root) == [2]
+        real_create(*given)
+
+    monkeypatch.setattr(ListedLayout, "_create_manifest", after_a_clean_up)
+    write_state(src / "a", entries(8))
+    assert listed.ingest(src).snapshot == 3
+    assert "is whole" in listed.run("verify")
+
+
+def test_the_clean_up_spares_readers_and_strangers_files(src, listed, root, two_runs, monkeypatch):
+    first = current_snapshot(root)
+    files_in(root).write("data/metrics/notes.txt", b"mine")
+    write_state(src / "a", entries(8))
+    listed.ingest(src)
+    assert all(map(first.checked_bytes, first.files))
+    monkeypatch.setenv("RUNLAKE_SNAPSHOT_GRACE_SECONDS", "0")
+    listed.ingest(src)
+    assert unneeded_files(root) == {"data/metrics/notes.txt"}
+
+
+def test_a_query_whose_snapshot_expires_is_run_on_the_next(src, listed, two_runs, no_grace):
+    def last_step(session):
+        if session.snapshot.number == 1:
+            write_state(src / "a", entries(8))
+            listed.ingest(src)
+        return session.rows("select max(step) from metrics").rows
+
+    assert listed.warehouse._reader.read(last_step) == [(8,)]
+
+
+def test_damage_is_named_and_never_rewritten(src, listed, root, two_runs):
+    snapshot = current_snapshot(root)
+    (file,) = snapshot.files_of("metrics")
+    files_in(root).write(snapshot.key_of(file), b"x" * file.size)
+    write_state(src / "a", entries(8))
+    for command in (("verify", "--format", "csv"), ("ingest", src)):
+        result = listed.cli(*command)
+        assert (result.exit_code, f"{listed.path}/data/metrics/{file.name}" in result.output) == (1, True)
+    assert "runlake verify" in listed.cli("sql", "from metrics").stderr
+
+
+def test_a_backup_goes_there_and_back_with_its_views(listed, root, examples_lake, tmp_path):
+    original = Lake(shutil.copytree(examples_lake.path, tmp_path / "original", symlinks=True))
+    files_in(original.path).write("views/names.sql", b"select name from runs")
+    original.run("backup", listed.path)
+    listed.run("backup", tmp_path / "back")
+    back = Lake(tmp_path / "back")
+    assert (current_snapshot(root).is_listed, (back.path / "current").is_symlink()) == (True, True)
+    assert (back.path / "catalog.duckdb").exists()
+    for copy in (listed, back):
+        assert copy.rows("from runs order by all") == original.rows("from runs order by all")
+        assert copy.rows("from names order by all") == original.rows("from names order by all")
+        assert "is whole" in copy.run("verify")
+        assert copy.ingest(EXAMPLES).snapshot is None
+    for destination in (listed.path, f"{listed.path}/inner"):
+        assert listed.cli("backup", destination).exit_code == 1
+
+
+def test_a_released_warehouse_is_read_as_it_lies_and_upgraded_there(listed, root, tmp_path):
+    released = released_warehouse.unpack(tmp_path)
+    released.lake.run("backup", listed.path)
+    assert current_snapshot(root).format_version == 1
+    assert listed.rows("from runs order by all") == released.lake.rows("from runs order by all")
+    assert listed.ingest(released.sources, config=released.config, dry_run=True).dry_run
+    for lake in (listed, released.lake):
+        lake.ingest(released.sources, config=released.config)
+    assert current_snapshot(root).format_version == FORMAT_VERSION
+    assert stable_rows(listed) == stable_rows(released.lake)
+    assert "is whole" in listed.run("verify")
+
+
+def test_a_place_with_other_files_is_not_written_to(listed, root):
+    files_in(root).write("weights/model.bin", b"w")
+    result = listed.cli("ingest", EXAMPLES / "sft")
+    assert (result.exit_code, "is no runlake warehouse" in result.stderr) == (1, True)
+    assert files_in(root).names() == {"weights"}
+    assert "There is no warehouse" in listed.cli("runs").stderr
+
+
+@pytest.mark.parametrize(
+    ("module", "call", "code"),
+    [(os, "symlink", errno.EPERM), (fcntl, "flock", errno.ENOSYS), (fcntl, "flock", errno.ENOLCK)],
+)
+def test_a_folder_without_links_or_locks_gets_the_listed_layout(src, lake, monkeypatch, module, call, code):
+    monkeypatch.setattr(module, call, failing(code))
+    for steps in (3, 5):
+        write_state(src / "a", entries(steps))
+        lake.ingest(src)
+    assert listed_numbers(lake.path) == [1, 2]
+    monkeypatch.undo()
+    lake.run("tag", "a", "owner=vision")
+    assert listed_numbers(lake.path) == [1, 2, 3]
+
+
+def test_a_folder_that_cannot_be_synced_takes_loads(src, lake, monkeypatch):
+    real_sync = os.fsync
+    monkeypatch.setattr(
+        os, "fsync", lambda file: (failing(errno.EINVAL) if os.path.isdir(file) else real_sync)(file)
+    )
+    write_state(src / "a", entries(3))
+    assert lake.ingest(src).snapshot == 1
+
+
+@pytest.mark.parametrize("ignore", [None, shutil.ignore_patterns("current")])
+def test_a_warehouse_that_was_copied_to_such_a_folder_is_taken_over(src, lake, tmp_path, monkeypatch, ignore):
+    write_state(src / "a", entries(3))
+    lake.ingest(src)
+    lake.run("tag", "a", "owner=vision")
+    copy = Lake(shutil.copytree(lake.path, tmp_path / "mount", ignore=ignore))
+    take_links_from(copy.path, monkeypatch)
+    write_state(src / "a", entries(5))
+    assert copy.ingest(src).runs_updated == 1
+    assert copy.rows("select last_step, tag from run_summary join tags using (run_id)") == [(5, "owner")]
+    assert not {"current", "snapshots", "catalog.duckdb"} & set(os.listdir(copy.path))
+
+
+def test_a_linked_warehouse_keeps_its_layout_for_those_who_have_links(src, lake, monkeypatch):
+    write_state(src / "a", entries(3))
+    lake.ingest(src)
+    take_links_from(lake.path, monkeypatch)
+    result = lake.cli("tag", "a", "owner=vision")
+    assert (result.exit_code, "runlake backup" in result.stderr) == (1, True)
+    assert listed_numbers(lake.path) == []
+
+
+def test_a_url_that_cannot_hold_a_warehouse_is_refused():
+    assert "cannot hold a warehouse" in cli("runs", "-w", "hf://owner/name").stderr
