@@ -16,6 +16,8 @@ from ..warehouse.storage.races import until_committed
 from ..warehouse.storage.snapshot import current_snapshot
 from ..warehouse.storage.transaction import Transaction
 from . import forgetting, overruling
+from .edit_log import commit_edit
+from .ledger import Ledger
 from .transactions import open_transaction
 
 Arguments = ParamSpec("Arguments")
@@ -49,7 +51,9 @@ class Editor:
                 raise RunlakeError(
                     "One of these runs was forgotten just now, so nothing was tagged. Try again."
                 )
-            return asked, labels.set_tags(transaction, changes)
+            if changed := labels.stage_tags(transaction, changes):
+                commit_edit(Ledger(transaction), "tag", changed)
+            return asked, set(changed)
 
     @_again_if_overtaken
     def rename(self, run: str, name: str) -> tuple[str, str]:
@@ -57,7 +61,10 @@ class Editor:
         with self._writing() as transaction:
             names = labels.run_names(transaction)
             run_id = match_one_run(run, names, labels.run_aliases(transaction))
-            labels.rename_run(transaction, run_id, name)
+            if labels.claim_name(transaction, run_id, name):
+                ledger = Ledger(transaction)
+                ledger.runs[run_id]["name"] = name
+                commit_edit(ledger, "rename", {run_id: {"from": names[run_id], "to": name}})
         return run_id, names[run_id]
 
     @_again_if_overtaken
@@ -101,7 +108,10 @@ class Editor:
     def acknowledge(self, findings: Sequence[acknowledging.Finding], undo: bool) -> None:
         if findings:
             with self._writing() as transaction:
-                acknowledging.store(transaction, findings, undo)
+                checks = acknowledging.stage(transaction, findings, undo)
+                details = {run_id: {"checks": own} for run_id, own in checks.items()}
+                names = {finding["run_id"]: finding["name"] for finding in findings}
+                commit_edit(Ledger(transaction), "unacknowledge" if undo else "acknowledge", details, names)
 
     def _writing(self) -> AbstractContextManager[Transaction]:
         current_snapshot(self.root)  # only a load creates a warehouse

@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 
 from ..warehouse.errors import RunlakeError
 from ..warehouse.storage.transaction import Transaction
+from .edit_log import Action, commit_edit
 from .identity.run_names import free_name
 from .ledger import Ledger
 from .settlement import Settlement, is_undoable
@@ -31,7 +32,10 @@ def forget(transaction: Transaction, run_ids: Collection[str]) -> None:
             "tags": json.dumps(ledger.tags.pop(run_id, {})),
             "thinned": False,
         }
-    _commit(settlement, [*expired, *(Family({run_id}, is_forced=True) for run_id in run_ids)])
+    names = {run_id: ledger.forgotten[run_id]["run_name"] for run_id in run_ids}
+    _commit(
+        settlement, [*expired, *(Family({run_id}, is_forced=True) for run_id in run_ids)], "forget", names
+    )
 
 
 def undoable(transaction: Transaction) -> dict[str, str]:
@@ -63,6 +67,7 @@ def restore_under(transaction: Transaction, roots: Sequence[str]) -> None:
 def restore(transaction: Transaction, run_ids: Collection[str]) -> None:
     ledger, returning = Ledger(transaction), []
     names, logs_of = {row["name"] for row in ledger.runs.values()}, ledger.logs_by_run()
+    returned = {run_id: ledger.forgotten[run_id]["run_name"] for run_id in run_ids}
     for run_id in sorted(run_ids):
         row = ledger.forgotten.pop(run_id)
         if is_undoable(row):
@@ -76,11 +81,13 @@ def restore(transaction: Transaction, run_ids: Collection[str]) -> None:
             del ledger.logs[log.log_id]
             for path in ledger.links.pop(log.log_id, {}):
                 ledger.sources[path] = ledger.sources[path]._replace(signature="")
-    _commit(Settlement(ledger), returning)
+    _commit(Settlement(ledger), returning, "restore", returned)
 
 
-def _commit(settlement: Settlement, families: Sequence[Family]) -> None:
+def _commit(
+    settlement: Settlement, families: Sequence[Family], action: Action, names: dict[str, str]
+) -> None:
     settlement.settle_stored(families)
     settlement.record()
     settlement.ledger.save()
-    settlement.ledger.transaction.commit()
+    commit_edit(settlement.ledger, action, {run_id: {} for run_id in names}, names)

@@ -6,6 +6,8 @@ from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from ..warehouse.storage import parquet, parts
 from ..warehouse.storage.parquet import Row
 from ..warehouse.storage.transaction import Transaction
@@ -33,6 +35,7 @@ from .completions.batches import SampleBatch, arrange
 from .crawl.checkpoint_sizes import CheckpointSize
 from .identity.logs import Link, Summary
 from .sources.files import parent_of
+from .updates import RunChanges, changed_in_shards, next_update_time, runs_that_differ
 
 _FORGOTTEN_REASON = "holds a forgotten run. Load with --restore-forgotten."
 
@@ -55,7 +58,14 @@ class Source(NamedTuple):
 class Ledger:
     def __init__(self, transaction: Transaction) -> None:
         self.transaction = transaction
+        # The runs that are known to have changed, and those of each shard that has been staged.
+        self.touched: set[str] = set()
+        self.stored_again: list[set[str]] = []
         self._stored_batch_ids: set[int] = set()
+
+    @cached_property
+    def update_time(self) -> int:
+        return next_update_time(self.transaction)
 
     @cached_property
     def sources(self) -> dict[str, Source]:
@@ -153,7 +163,7 @@ class Ledger:
                 self.sources[path] = source._replace(file_status="loaded", reason=None, signature="")
 
     def save(self) -> None:
-        """Stages the tables, with all that derives from the links."""
+        """Stages the tables, with all that derives from the links. `save_runs` must follow."""
         self.note_forgotten_files()
         self._save_sample_batches()
         links = [link for link in self._run_links() if link[0] in self.runs]
@@ -176,6 +186,7 @@ class Ledger:
         self.transaction.replace(SOURCES, source_table)
         self.transaction.replace(FILES, source_table.select(FILES.column_names))
         self._stage(LINKS, log_links)
+        self._touch_runs_of_moved_files(links)
         self._stage(RUN_FILES, {link[:2] for link in links})
         self._stage(CHECKPOINTS, [(*key, *rest) for key, rest in checkpoints.items()])
         folders = {parent_of(source.file_path) for source in sources}
@@ -184,12 +195,44 @@ class Ledger:
         if "tags" in vars(self):
             self._stage(TAGS, [(run_id, *tag) for run_id in self.runs for tag in self.tags[run_id].items()])
         for table, rows in (
-            (RUNS, sorted(self.runs.values(), key=lambda row: row["name"])),
             (FORGOTTEN, self.forgotten.values()),
             (MERGED, self.merged),
             (RUN_ALIASES, [row for row in self.merged if row["run_id"] in self.runs]),
         ):
-            self.transaction.replace(table, parquet.from_rows(table, rows))
+            self._replace(table, parquet.from_rows(table, rows))
+
+    def save_runs(self) -> RunChanges:
+        """Stages `runs`, with a new `updated_at` for each run of which anything differs."""
+        before = {row["run_id"]: row for row in parquet.to_rows(self.transaction.read(RUNS))}
+        kept = before.keys() & self.runs.keys()
+        updated = kept & self.touched
+        if self._can_compare:
+            updated |= {run_id for run_id in kept if self.runs[run_id] != before[run_id]}
+            undecided = kept - updated
+            updated |= changed_in_shards(self.transaction, (own & undecided for own in self.stored_again))
+        changes = RunChanges(self.runs.keys() - kept, updated, before.keys() - kept)
+        for run_id in changes.new | updated:
+            self.runs[run_id]["updated_at"] = self.update_time
+        rows = sorted(self.runs.values(), key=lambda row: row["name"])
+        self.transaction.replace(RUNS, parquet.from_rows(RUNS, rows))
+        return changes
+
+    @property
+    def _can_compare(self) -> bool:
+        """An upgrade starts from other tables, and says itself which runs it changes."""
+        base = self.transaction.base
+        return base is not None and not base.is_older
+
+    def _touch_runs_of_moved_files(self, links: list[tuple[str, str, Link]]) -> None:
+        """Of a file that is gone or back. Its row in run_files stays as it is."""
+        if self._can_compare:
+            stored = parquet.to_columns(self.transaction.read(FILES, columns=["file_path", "file_present"]))
+            moved = {
+                path
+                for path, was_present in zip(*stored, strict=True)
+                if path in self.sources and self.sources[path].file_present != was_present
+            }
+            self.touched.update(run_id for run_id, path, _ in links if path in moved)
 
     def _bytes_of(self, state: str, link: Link) -> int | None:
         """A checkpoint that is gone keeps its size, but not if another run's has taken its place."""
@@ -212,7 +255,10 @@ class Ledger:
             kept, {key: log.run_id if log.run_id in self.runs else None for key, log in self.logs.items()}
         )
         rows = map(attrgetter(*SAMPLE_BATCHES.column_names), kept)
-        self.transaction.replace(SAMPLE_BATCHES, parquet.from_tuples(SAMPLE_BATCHES, rows))
+        data = parquet.from_tuples(SAMPLE_BATCHES, rows)
+        self.transaction.replace(SAMPLE_BATCHES, data)
+        if self._can_compare:
+            self.touched |= runs_that_differ(_shown(self.transaction.read(SAMPLE_BATCHES)), _shown(data))
         unused = self._stored_batch_ids - {batch.batch_id for batch in kept}
         for table in SAMPLE_TABLES if unused else ():
             parts.remove_rows(self.transaction, table, "batch_id", unused)
@@ -222,7 +268,17 @@ class Ledger:
             yield from ((log.run_id, *link) for link in self.links[log.log_id].items())
 
     def _stage(self, table: Table, rows: Collection[tuple]) -> None:
-        self.transaction.replace(table, parquet.from_tuples(table, sorted(rows)))
+        self._replace(table, parquet.from_tuples(table, sorted(rows)))
+
+    def _replace(self, table: Table, data: pa.Table) -> None:
+        if table.public and self._can_compare:
+            self.touched |= runs_that_differ(self.transaction.read(table), data)
+        self.transaction.replace(table, data)
 
     def _columns(self, table: Table) -> list[list]:
         return parquet.to_columns(self.transaction.read(table))
+
+
+def _shown(batches: pa.Table) -> pa.Table:
+    """What the view completions takes from `_sample_batches`."""
+    return batches.select(["run_id", "batch_id", "step", "file_path", "first_sample", "repeated"])

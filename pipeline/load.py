@@ -1,6 +1,7 @@
 """One load, stage by stage. `ingest` calls the stages directly; the Prefect flow calls them as tasks."""
 
 import json
+import logging
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,13 +9,13 @@ from contextlib import contextmanager, nullcontext
 from functools import cached_property, partial
 from tempfile import SpooledTemporaryFile
 
-from ..warehouse.errors import RunlakeError
+from ..warehouse.errors import QueryError, RunlakeError
 from ..warehouse.export.refresh import refresh_export
 from ..warehouse.location import PathLike
 from ..warehouse.storage import parquet
 from ..warehouse.storage.last_check import note_check
 from ..warehouse.storage.races import until_committed
-from ..warehouse.storage.snapshot import Snapshot, find_snapshot
+from ..warehouse.storage.snapshot import find_snapshot
 from ..warehouse.storage.transaction import Transaction
 from ..warehouse.tables import FORMAT_VERSION, INGESTS, RUNS
 from ..warehouse.version import VERSION
@@ -27,6 +28,7 @@ from .crawl.jobs import HomeJob, Verdict
 from .families import families_for
 from .ledger import Ledger
 from .names.rules import UserRules, built_in_digest
+from .notices import stage_notices
 from .readers.console.reader import FORMAT as CONSOLE
 from .readers.registry import all_readers, plug_in_problems, readers_with
 from .readers.trackio.reader import TrackioReader
@@ -107,12 +109,21 @@ def open_load(request: Request, progress: Progress | None = None) -> Iterator["L
         yield Load(request, transaction, progress)
 
 
-def _new_findings(before: Snapshot, after: Snapshot, run_ids: set[str]) -> list[Finding]:
-    if not run_ids:
+def _new_findings(transaction: Transaction, run_ids: set[str]) -> list[Finding]:
+    """Worked out before the commit, so that their notices are part of it. A first load has none."""
+    before = transaction.base
+    if not (run_ids and before and before.files_of(RUNS.name)[0].rows):
         return []
     from ..warehouse.checks.new_findings import new_findings  # imports DuckDB
 
-    found = (Finding(**row) for row in new_findings(before, after, run_ids))
+    try:
+        found = [Finding(**row) for row in new_findings(before, transaction.finished(), run_ids)]
+    except QueryError as error:
+        # The curves matter more than the alerts.
+        logging.getLogger("runlake").warning(
+            "The health checks failed, so this load raises no alerts: %s", error
+        )
+        return []
     # A run that was dead when it was first seen is no news.
     return [one for one in found if (one.check_name, one.severity) != ("stalled", "info")]
 
@@ -187,12 +198,13 @@ class Load:
         has_news = bool(new or updated or completions.has_changed or self._has_new_sizes or not unchanged)
         self._watch.look(self._reach, self._found, has_news)
         if not self.request.dry_run and (has_news or self._watch.has_news):
+            self._ledger.touched |= self._watch.stalled
             self._ledger.save()
+            changes = self._ledger.save_runs()
             self._record_ingest(report)
-            snapshot = transaction.commit()
-            report.snapshot = snapshot.number
-            if base and base.files_of(RUNS.name)[0].rows:
-                report.new_findings = _new_findings(base, snapshot, new | updated | self._watch.stalled)
+            report.new_findings = _new_findings(transaction, new | updated | self._watch.stalled)
+            stage_notices(transaction, changes, report.new_findings, self._newly_rejected(report))
+            report.snapshot = transaction.commit().number
         if not self.request.dry_run:
             note_check(transaction.root)
         report.seconds = round(time.time() - self._started, 3)
@@ -341,6 +353,14 @@ class Load:
                 for source in sorted(source for source in sources if source.passed_over)
             ],
         )
+
+    def _newly_rejected(self, report: IngestReport) -> list[FileProblem]:
+        known = (self._sources_before.get(problem.path) for problem in report.rejected)
+        return [
+            problem
+            for problem, before in zip(report.rejected, known, strict=True)
+            if not (before and before.file_present and before.file_status == "rejected")
+        ]
 
     def _record_ingest(self, report: IngestReport) -> None:
         row = report.model_dump() | {

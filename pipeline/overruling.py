@@ -7,6 +7,7 @@ from ..warehouse.errors import RunlakeError
 from ..warehouse.storage import parquet
 from ..warehouse.storage.transaction import Transaction
 from ..warehouse.tables import HISTORIES
+from .edit_log import Action, commit_edit
 from .identity.logs import RESULTS
 from .ledger import Ledger
 from .settlement import Settlement
@@ -28,7 +29,7 @@ def merge(transaction: Transaction, run_ids: Collection[str]) -> dict[str, str]:
         )
         for log_id, memory in memories.items()
     }
-    return _apply(ledger, run_ids, choices)
+    return _apply(ledger, "merge", run_ids, choices)
 
 
 def split(transaction: Transaction, run_id: str) -> dict[str, str]:
@@ -56,7 +57,7 @@ def split(transaction: Transaction, run_id: str) -> dict[str, str]:
         best_at_home = {ledger.logs[log_id].home: log_id for log_id in reversed(logs)}
         parts |= {one: parts[best_at_home.get(ledger.logs[one].home, logs[0])] for one in results}
     choices |= {k: (*choices[k], f"split:{transaction.number}:{part}") for k, part in parts.items()}
-    return _apply(ledger, [run_id], choices)
+    return _apply(ledger, "split", [run_id], choices)
 
 
 def _memories(transaction: Transaction, run_ids: Collection[str]) -> dict[str, dict]:
@@ -73,12 +74,14 @@ def _last_merge(choices: _Choices) -> str | None:
     return max(merges, key=lambda label: int(label.split(":")[1]), default=None)
 
 
-def _apply(ledger: Ledger, run_ids: Collection[str], choices: _Choices) -> dict[str, str]:
+def _apply(ledger: Ledger, action: Action, run_ids: Collection[str], choices: _Choices) -> dict[str, str]:
     """Commits, and returns the names of the runs that these logs now make, by run_id."""
-    settlement = Settlement(ledger)
+    settlement, before = Settlement(ledger), {run_id: ledger.runs[run_id]["name"] for run_id in run_ids}
     settlement.settle_stored([Family(set(run_ids), is_forced=True, choices=choices)])
     settlement.record()
     ledger.save()
-    ledger.transaction.commit()
     made = {ledger.logs[log_id].run_id for log_id in choices}
-    return {run_id: name for name, run_id in sorted((ledger.runs[one]["name"], one) for one in made)}
+    after = {run_id: name for name, run_id in sorted((ledger.runs[one]["name"], one) for one in made)}
+    details = {"into": min(after.values())} if action == "merge" else {"from": min(before.values())}
+    commit_edit(ledger, action, dict.fromkeys(before | after, details), before)
+    return after

@@ -76,6 +76,7 @@ class Settlement:
         ledger.transaction.remove_runs(result.former_runs - result.runs.keys())
         for shard in result.shards:
             ledger.transaction.add_shard(shard)
+            ledger.stored_again.append(set(shard.run_ids))
         ledger.links.update(result.links)
         self._heirs |= result.heirs
         for run_id, run in result.runs.items():
@@ -99,8 +100,7 @@ class Settlement:
             if run_id in self._logs_of and run_id not in ledger.forgotten:
                 kept = {"first_seen_at": self.now, "updated_at": self.now}
                 if known := ledger.runs.get(run_id):
-                    kept |= {key: known[key] for key in ("name", "first_seen_at")}
-                    kept |= {} if run_id in self._changed else {"updated_at": known["updated_at"]}
+                    kept |= {key: known[key] for key in ("name", "first_seen_at", "updated_at")}
                 ledger.runs[run_id] = {key: row.get(key) for key in RUNS.column_names} | kept
                 new += [] if known else [ledger.runs[run_id]]
                 before = ledger.activity.pop(run_id, None)

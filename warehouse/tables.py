@@ -157,7 +157,9 @@ RUNS = Table(
         Column("started_at", "timestamptz", "First logged time, else the oldest log file's."),
         Column("last_activity_at", "timestamptz", "Last logged time, else the newest log file's."),
         Column("first_seen_at", "timestamptz", "The load that first stored the run."),
-        Column("updated_at", "timestamptz", "The last load that changed its data."),
+        Column(
+            "updated_at", "timestamptz", "When anything stored about it last changed. It never goes back."
+        ),
     ),
 )
 
@@ -269,6 +271,24 @@ INGESTS = Table(
     ),
 )
 
+EDITS = Table(
+    "edits",
+    "One row per run and change that a user made to it. The row stays when the run is merged or forgotten.",
+    ("edit_id", "run_id"),
+    (
+        Column("edit_id", "bigint", "Number of the snapshot that it wrote."),
+        _RUN_ID,
+        Column("run_name", "varchar", "The name that it left the run with, or the run's last."),
+        Column(
+            "action", "varchar", "tag, rename, merge, split, forget, restore, acknowledge or unacknowledge."
+        ),
+        Column("details", "varchar", "JSON: the tags, names or checks that it concerned."),
+        Column("edited_at", "timestamptz", "When it was made."),
+        Column("edited_by", "varchar", "The login name of the process that made it."),
+        Column("edited_on", "varchar", "That process's host."),
+    ),
+)
+
 # The tables below are the loader's memory. They are no part of the public contract.
 
 HISTORIES = Table(
@@ -353,6 +373,18 @@ ACKNOWLEDGEMENTS = Table(
         Column("observed", "double", "As it was in findings."),
         Column("baseline", "double", "As it was in findings."),
         Column("acknowledged_at", "timestamptz", "When the user acknowledged it."),
+    ),
+)
+
+NOTICES = Table(
+    "_notices",
+    "What commits found, until it has been delivered as events or has lapsed.",
+    ("notice_id",),
+    (
+        Column("notice_id", "varchar", "A UUID, which its event gets."),
+        Column("kind", "varchar", "finding, changed or rejected."),
+        Column("noticed_at", "timestamptz", "When it was found."),
+        Column("payload", "varchar", "JSON: what the event says."),
     ),
 )
 
@@ -466,9 +498,9 @@ TABLES: dict[str, Table] = {
     table.name: table
     for table in (
         *(RUNS, METRICS, SERIES, PARAMS, TAGS, CHECKPOINTS, SUPERSEDED, ANNOTATIONS),
-        *(LOGS, LAUNCHES, RUN_ALIASES, FILES, RUN_FILES, INGESTS),
+        *(LOGS, LAUNCHES, RUN_ALIASES, FILES, RUN_FILES, INGESTS, EDITS),
         *(HISTORIES, COPIES, FORGOTTEN, MERGED, GIVEN_NAMES, ACKNOWLEDGEMENTS, SOURCES, LINKS),
-        *(CHECKPOINT_SIZES, ACTIVITY),
+        *(CHECKPOINT_SIZES, ACTIVITY, NOTICES),
         *(SAMPLE_BATCHES, SAMPLES, SAMPLE_REWARDS),
     )
 }

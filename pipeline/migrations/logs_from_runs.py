@@ -56,9 +56,10 @@ def migrate_to_logs(migration: Migration) -> None:
         runs = settle(logs_of(histories, tables, links, ledger), [], settlement.now)
         settlement.enter(result_of(dict.fromkeys(runs, False), runs, rules))
     settlement.settle_stored(families_for(ledger, settlement.batch_of))
-    settlement.record()
+    _, ledger.touched = settlement.record()
     _have_sources_read_again(ledger)
     ledger.save()
+    ledger.save_runs()
     migration.replace(GIVEN_NAMES, parquet.from_tuples(GIVEN_NAMES, zip(sorted(ledger.given_names))))
 
 

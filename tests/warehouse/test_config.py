@@ -87,7 +87,7 @@ def test_changed_rules_apply_to_runs_whose_sources_are_gone(src, lake):
     with_rules = [("g", "min", "grad_norm")], [("path.lr", 3e-4), ("path.seed", 7)]
     assert state() == with_rules
     assert lake.value("select count(*) from metrics where metric = 'g'") == 3
-    assert lake.value("select updated_at from runs") == updated
+    assert lake.value("select updated_at from runs") > updated
 
     Path("runlake.toml").unlink()
     assert lake.ingest(src).snapshot is None

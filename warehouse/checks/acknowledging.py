@@ -12,8 +12,11 @@ from ..tables import ACKNOWLEDGEMENTS
 Finding = Mapping[str, Any]
 
 
-def store(transaction: Transaction, findings: Sequence[Finding], undo: bool) -> None:
-    """Commits these findings as they now stand, or with `undo` takes back their acknowledgements."""
+def stage(transaction: Transaction, findings: Sequence[Finding], undo: bool) -> dict[str, list[str]]:
+    """Stages these findings as they now stand, or with `undo` takes back their acknowledgements.
+
+    Returns their checks by run_id.
+    """
     merged_into = {former_id: run_id for run_id, former_id, _ in labels.run_aliases(transaction)}
 
     def key(row: Finding) -> tuple[str, str]:
@@ -24,4 +27,7 @@ def store(transaction: Transaction, findings: Sequence[Finding], undo: bool) -> 
     if not undo:
         rows += [{**finding, "acknowledged_at": time.time_ns() // 1000} for finding in findings]
     transaction.replace(ACKNOWLEDGEMENTS, parquet.from_rows(ACKNOWLEDGEMENTS, rows))
-    transaction.commit()
+    checks: dict[str, list[str]] = {}
+    for run_id, check in sorted(replaced):
+        checks.setdefault(run_id, []).append(check)
+    return checks

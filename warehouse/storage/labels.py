@@ -36,18 +36,21 @@ def checked_tag(tag: str, value: str) -> tuple[str, str | None]:
     return tag, value.lower() if value.lower() in ("true", "false") else value or None
 
 
-def set_tags(transaction: Transaction, changes: TagChanges) -> set[str]:
-    """Commits the changes, and returns the runs for which they were any."""
+def stage_tags(transaction: Transaction, changes: TagChanges) -> dict[str, dict[str, dict[str, str | None]]]:
+    """Returns what that changes: by run_id and tag, the value it goes `from` and `to`."""
     tags = {(row["run_id"], row["tag"]): row["tag_value"] for row in parquet.to_rows(transaction.read(TAGS))}
-    changed = {run_id for (run_id, tag), value in changes.items() if tags.get((run_id, tag)) != value}
+    changed: dict[str, dict[str, dict[str, str | None]]] = {}
+    for (run_id, tag), value in changes.items():
+        if (before := tags.get((run_id, tag))) != value:
+            changed.setdefault(run_id, {})[tag] = {"from": before, "to": value}
     if changed:
         rows = sorted((*key, value) for key, value in {**tags, **changes}.items() if value is not None)
         transaction.replace(TAGS, parquet.from_tuples(TAGS, rows))
-        transaction.commit()
     return changed
 
 
-def rename_run(transaction: Transaction, run_id: str, name: str) -> None:
+def claim_name(transaction: Transaction, run_id: str, name: str) -> bool:
+    """Refuses a name that the run cannot have, and stages it as a user's. False if the run has it already."""
     if not name or name != name.strip() or not name.isprintable():
         raise RunlakeError(f"{name!r} cannot be a name. Use printable text with no space at either end.")
     runs = parquet.to_rows(transaction.read(RUNS))
@@ -55,13 +58,11 @@ def rename_run(transaction: Transaction, run_id: str, name: str) -> None:
         if holder["run_id"] != run_id:
             raise RunlakeError(f"{name} already names the run at {holder['path']}. Choose another name.")
         if holder["name"] == name:
-            return
+            return False
     if name in transaction.read(FORGOTTEN, columns=["run_name"])[0].to_pylist():
         raise RunlakeError(f"{name} is kept for a forgotten run, in case it comes back. Choose another name.")
     if any(owner != run_id and name in former for owner, *former in run_aliases(transaction)):
         raise RunlakeError(f"{name} still leads to the run that it was merged into. Choose another name.")
     given = {name, *transaction.read(GIVEN_NAMES)[0].to_pylist()}
     transaction.replace(GIVEN_NAMES, parquet.from_tuples(GIVEN_NAMES, zip(sorted(given))))
-    renamed = (run | {"name": name} if run["run_id"] == run_id else run for run in runs)
-    transaction.replace(RUNS, parquet.from_rows(RUNS, renamed))
-    transaction.commit()
+    return True

@@ -57,12 +57,13 @@ def test_undo_brings_back_everything_though_the_source_is_gone(src, loaded):
     loaded.cli("tag", "long", "team=a")
     shutil.rmtree(src / "long")
     loaded.ingest(src)
-    before = stable_rows(loaded), loaded.rows("from runs"), loaded.rows("from tags")
+    runs = "select * exclude (updated_at) from runs"
+    before = stable_rows(loaded), loaded.rows(runs), loaded.rows("from tags")
     loaded.cli("forget", "long", "--yes")
     assert loaded.rows("from tags") == []
     assert loaded.cli("forget", "--undo").stdout == "long\n"
     assert loaded.cli("forget", "--undo", "long").exit_code == 0
-    assert (stable_rows(loaded), loaded.rows("from runs"), loaded.rows("from tags")) == before
+    assert (stable_rows(loaded), loaded.rows(runs), loaded.rows("from tags")) == before
     assert len(before[2]) == 1
     assert loaded.cli("verify").exit_code == 0
 
