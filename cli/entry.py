@@ -4,6 +4,7 @@ import importlib
 import logging
 import os
 import pkgutil
+from itertools import takewhile
 from typing import Any
 
 import click
@@ -12,7 +13,11 @@ from ..warehouse.errors import RunlakeError
 from ..warehouse.markup import printable
 from ..warehouse.version import VERSION
 from . import commands
+from .failure import Failure
+from .rows import print_json
 from .terminal import color_is_off, warn
+
+_WANTS_JSON = "runlake.json"
 
 
 class _Commands(click.Group):
@@ -26,11 +31,36 @@ class _Commands(click.Group):
             self.add_command(importlib.import_module(f"{commands.__name__}.{name}").command, name)
         return super().get_command(ctx, cmd_name)
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        # Not from the parsed options, since parsing them may be what fails.
+        has_option = command and any("--json" in option.opts for option in command.params)
+        ctx.meta[_WANTS_JSON] = has_option and "--json" in takewhile("--".__ne__, rest)
+        return name, command, rest
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except RunlakeError as error:
-            raise click.ClickException(printable(str(error), keep="\n")) from error
+        except (click.exceptions.Exit, BrokenPipeError):
+            raise
+        except (Exception, KeyboardInterrupt) as error:
+            if ctx.meta.get(_WANTS_JSON):
+                print_json({**(error.fields if isinstance(error, Failure) else {}), "error": _message(error)})
+            if isinstance(error, RunlakeError):
+                raise click.ClickException(printable(str(error), keep="\n")) from error
+            raise
+
+
+def _message(error: BaseException) -> str:
+    if isinstance(error, click.ClickException):
+        return error.format_message()
+    if isinstance(error, RunlakeError):
+        return str(error)
+    if isinstance(error, KeyboardInterrupt | click.Abort):
+        return "It was interrupted."
+    return f"A fault in runlake ({type(error).__name__}). Standard error has the details."
 
 
 class _Warnings(logging.Handler):

@@ -63,6 +63,8 @@ def warn_of_problems(report: "IngestReport") -> None:
 
 
 def print_summary(report: "IngestReport") -> None:
+    if report.failed_sources and not (report.snapshot or report.files_read or report.runs_unchanged):
+        return  # the error says it all
     forgotten = f", {report.runs_forgotten:,} forgotten" if report.runs_forgotten else ""
     say(
         f"Runs: {report.runs_new:,} new, {report.runs_updated:,} updated, {report.runs_unchanged:,} unchanged"

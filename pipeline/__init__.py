@@ -1,6 +1,6 @@
 """Loading training logs: crawl, read, identify, normalize, commit."""
 
 from .load import ingest
-from .report import ExportFailed, FileProblem, Finding, IngestReport
+from .report import ExportFailed, FailedSource, FileProblem, Finding, IngestReport, LoadFailed
 
-__all__ = ["ExportFailed", "FileProblem", "Finding", "IngestReport", "ingest"]
+__all__ = ["ExportFailed", "FailedSource", "FileProblem", "Finding", "IngestReport", "LoadFailed", "ingest"]

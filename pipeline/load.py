@@ -13,17 +13,17 @@ from ..warehouse.errors import QueryError, RunlakeError
 from ..warehouse.export.refresh import refresh_export
 from ..warehouse.location import PathLike
 from ..warehouse.storage import parquet
-from ..warehouse.storage.last_check import note_check
 from ..warehouse.storage.races import until_committed
 from ..warehouse.storage.snapshot import find_snapshot
 from ..warehouse.storage.transaction import Transaction
 from ..warehouse.tables import FORMAT_VERSION, INGESTS, RUNS
 from ..warehouse.version import VERSION
 from . import forgetting
+from .attempts import recorded_attempt, recorded_failure, root_to_record_in
 from .completions.stage import CompletionLoad, Outcome, files_to_read, remove_present
 from .crawl.changes import OUTDATED, Changes, Reach
 from .crawl.checkpoint_sizes import note_sizes
-from .crawl.crawler import Crawler
+from .crawl.crawler import Crawl, Crawler
 from .crawl.jobs import HomeJob, Verdict
 from .families import families_for
 from .ledger import Ledger
@@ -32,9 +32,12 @@ from .notices import stage_notices
 from .readers.console.reader import FORMAT as CONSOLE
 from .readers.registry import all_readers, plug_in_problems, readers_with
 from .readers.trackio.reader import TrackioReader
-from .report import ExportFailed, FileProblem, Finding, IngestReport
+from .report import ExportFailed, FailedSource, FileProblem, Finding, IngestReport, LoadFailed
 from .request import Paths, Request
 from .settlement import Settlement
+from .sources.choice import unfinished
+from .sources.files import is_within
+from .sources.named import Root, emptiness
 from .stalls import Watch
 from .transactions import open_dry_run, open_transaction
 from .workers.batch import BatchRunner
@@ -61,24 +64,28 @@ def ingest(
     restore_forgotten: bool = False,
     reread: bool = False,
     export: PathLike | None = None,
+    strict: bool = False,
 ) -> IngestReport:
     """Loads the training logs under `sources` into the warehouse, reading only what has changed.
 
     Sources and warehouse default to those of runlake.toml, or of the file that `config` names. A file that
-    cannot be used is listed in the report; RunlakeError is raised only when the load as a whole fails.
+    cannot be used is listed in the report. If a source is empty or out of reach, or a file is rejected
+    under `strict`, the rest is loaded, and then LoadFailed is raised with the report.
     """
-    request = Request.of(
-        sources,
-        warehouse,
-        config=config,
-        include=include,
-        exclude=exclude,
-        jobs=jobs,
-        dry_run=dry_run,
-        restore_forgotten=restore_forgotten,
-        reread=reread,
-        export=export,
-    )
+    with recorded_failure(root_to_record_in(warehouse, config, dry_run)):
+        request = Request.of(
+            sources,
+            warehouse,
+            config=config,
+            include=include,
+            exclude=exclude,
+            jobs=jobs,
+            dry_run=dry_run,
+            restore_forgotten=restore_forgotten,
+            reread=reread,
+            export=export,
+            strict=strict,
+        )
     return run_load(request)
 
 
@@ -89,9 +96,12 @@ def run_load(request: Request, progress: Progress | None = None) -> IngestReport
             load.read()
             report = load.commit()
             load.export(report)
+            load.conclude(report)
             return report
 
-    return until_committed(load_once, request.config.lock_wait_seconds)
+    with recorded_attempt(None if request.dry_run else request.warehouse, request.sources.paths) as attempt:
+        attempt.report = until_committed(load_once, request.config.lock_wait_seconds)
+        return attempt.report
 
 
 @contextmanager
@@ -147,16 +157,22 @@ class Load:
     def workers(self) -> int:
         return self.request.jobs or usable_cores()
 
-    def crawl(self) -> None:
+    def crawl(self, will_retry: bool = False) -> None:
+        """Goes on without the sources that fail, unless one may come back and the caller `will_retry`."""
         request, sources = self.request, self._ledger.sources
+        roots, unreachable = request.sources.for_crawl()
         signatures = {path: source.signature for path, source in sources.items()}
         readers = readers_with(self._transaction.rules.get("console", ()))
         sizes = {} if request.reread else self._ledger.checkpoint_sizes
         crawler = Crawler(request.include, request.exclude, signatures, readers.values(), sizes)
-        crawl = crawler.crawl(request.roots, lambda folders: self._progress("Listing folders", folders, None))
+        crawl = crawler.crawl(roots, lambda folders: self._progress("Listing folders", folders, None))
+        crawl.failed |= {source.path: source for source in unreachable}
+        self._note_empty(roots, crawl)
+        self._reach, self._failed = Reach(roots, crawl), list(crawl.failed.values())
+        if not self._reach.roots or (will_retry and any(source.transient for source in self._failed)):
+            raise request.nothing_loaded(self._failed)
         self._found, self._completion_files = crawl.candidates, crawl.completions
         self._has_new_sizes = note_sizes(self._ledger.checkpoint_sizes, crawl.checkpoints)
-        self._reach = Reach(request.roots, crawl)
         self._changes = Changes(self._ledger, crawl, self._reach)
         self._jobs = {job.home: job for job in self._changes.jobs(request.reread)}
         self._changes.note_absences()
@@ -205,8 +221,6 @@ class Load:
             report.new_findings = _new_findings(transaction, new | updated | self._watch.stalled)
             stage_notices(transaction, changes, report.new_findings, self._newly_rejected(report))
             report.snapshot = transaction.commit().number
-        if not self.request.dry_run:
-            note_check(transaction.root)
         report.seconds = round(time.time() - self._started, 3)
         return report
 
@@ -217,8 +231,23 @@ class Load:
             try:
                 report.exported = refresh_export(request.warehouse, request.export, request.config.export)
             except RunlakeError as error:
-                raise ExportFailed(str(error), report) from error
+                raise ExportFailed("\n".join([*request.faults_in(report), str(error)]), report) from error
             report.seconds = round(time.time() - self._started, 3)
+
+    def conclude(self, report: IngestReport) -> None:
+        if faults := self.request.faults_in(report):
+            raise LoadFailed("\n".join(faults), report)
+
+    def _note_empty(self, roots: list[Root], crawl: Crawl) -> None:
+        """After the crawl, as a mount can go during it. A load that only waits for a first log is spared."""
+        empty = [found for root in roots if root.path not in crawl.failed and (found := emptiness(root))]
+        held = (path for path, source in self._ledger.sources.items() if source.file_present)
+        if (
+            crawl.failed
+            or len(empty) < len(roots)
+            or any(is_within(path, one.path) for path in held for one in empty)
+        ):
+            crawl.failed |= {source.path: source for source in empty}
 
     def _load_completions(self, runs_changed: bool) -> Outcome:
         ledger, files, reread = self._ledger, self._completion_files, self.request.reread
@@ -352,6 +381,14 @@ class Load:
                 FileProblem(path=source.file_path, reason=source.reason or "")
                 for source in sorted(source for source in sources if source.passed_over)
             ],
+            failed_sources=[
+                *self._failed,
+                *(
+                    FailedSource(path=root.path, reason=reason)
+                    for root in reach.roots
+                    if (reason := unfinished(root.path, problems["rejected"]))
+                ),
+            ],
         )
 
     def _newly_rejected(self, report: IngestReport) -> list[FileProblem]:
@@ -367,7 +404,7 @@ class Load:
             "ingest_id": self._transaction.number,
             "ingest_started_at": round(self._started * 1e6),
             "ingest_finished_at": round(time.time() * 1e6),
-            "sources": json.dumps([root.path for root in self.request.roots], ensure_ascii=False),
+            "sources": json.dumps([root.path for root in self._reach.roots], ensure_ascii=False),
             "runlake_version": VERSION,
             "format_version": FORMAT_VERSION,
         }

@@ -10,6 +10,15 @@ class FileProblem(BaseModel):
     reason: str
 
 
+class FailedSource(BaseModel):
+    """A source, or a folder of one, that was empty or out of reach. None of its runs is taken for gone."""
+
+    path: str
+    reason: str
+    # Whether trying again soon may help.
+    transient: bool = False
+
+
 class Finding(BaseModel):
     """A row of the `findings` view."""
 
@@ -44,11 +53,19 @@ class IngestReport(BaseModel):
     seconds: float = 0.0
     # Files under the sources that looked like logs, and were ignored.
     passed_over: list[FileProblem] = []
+    failed_sources: list[FailedSource] = []
 
 
-class ExportFailed(RunlakeError):
-    """The load was committed, and its report must not be lost: no later one repeats its findings."""
+class LoadFailed(RunlakeError):
+    """What could be loaded was committed, and the report must not be lost: no later one repeats it."""
+
+    # Whether nothing was loaded, and trying again soon may help.
+    transient = False
 
     def __init__(self, message: str, report: IngestReport | None = None) -> None:
         super().__init__(message)
         self.report = report
+
+
+class ExportFailed(LoadFailed):
+    """The load was committed, but its export was not written."""

@@ -9,15 +9,16 @@ from ..warehouse.config import Config
 from ..warehouse.errors import RunlakeError
 from ..warehouse.export.refresh import check_destination
 from ..warehouse.location import PathLike, find_config, warehouse_root
-from .crawl.crawler import Root
-from .sources.choice import storage_for
+from ..warehouse.wording import counted
+from .report import FailedSource, IngestReport, LoadFailed
+from .sources.named import Root, Sources
 
 Paths = PathLike | Iterable[PathLike] | None
 
 
 @dataclass(frozen=True)
 class Request:
-    roots: list[Root]
+    sources: Sources
     warehouse: location.Root
     config: Config = field(repr=False)
     # Without a runlake.toml the warehouse keeps the rules that it has.
@@ -29,6 +30,12 @@ class Request:
     restore_forgotten: bool
     reread: bool
     export: str | None = field(repr=False)  # a URL may hold credentials
+    strict: bool
+
+    @property
+    def roots(self) -> list[Root]:
+        """The sources that answer."""
+        return self.sources.roots
 
     @classmethod
     def of(
@@ -44,7 +51,10 @@ class Request:
         restore_forgotten: bool = False,
         reread: bool = False,
         export: PathLike | None = None,
+        strict: bool = False,
+        will_retry: bool = False,
     ) -> "Request":
+        """Raises LoadFailed if no source answers, unless one may yet and the caller `will_retry` the crawl."""
         from_file = find_config(config)
         settings = from_file or Config.of({})
         named = [sources] if isinstance(sources, str | os.PathLike) else list(sources or ())
@@ -56,10 +66,8 @@ class Request:
         root, export = warehouse_root(warehouse, config), os.fspath(export) if export else settings.export.to
         if export:
             check_destination(root, export, settings.export.format)
-        storages = [storage_for(path) for path in paths]
-        roots = [Root(*storage.resolve(path), storage) for path, storage in zip(paths, storages, strict=True)]
-        return cls(
-            roots=list({root.path: root for root in roots}.values()),
+        request = cls(
+            sources=Sources(paths),
             warehouse=root,
             config=settings,
             has_config_file=from_file is not None,
@@ -70,7 +78,25 @@ class Request:
             restore_forgotten=restore_forgotten,
             reread=reread,
             export=export,
+            strict=strict,
         )
+        failed = request.sources.failures_if_all_fail()
+        if failed and not (will_retry and any(source.transient for source in failed)):
+            raise request.nothing_loaded(failed)
+        return request
+
+    def nothing_loaded(self, failed: list[FailedSource]) -> LoadFailed:
+        report = IngestReport(warehouse=str(self.warehouse), dry_run=self.dry_run, failed_sources=failed)
+        error = LoadFailed("\n".join(self.faults_in(report)), report)
+        error.transient = any(source.transient for source in failed)
+        return error
+
+    def faults_in(self, report: IngestReport) -> list[str]:
+        """Why the load fails, though it has loaded what it could."""
+        faults = [source.reason for source in report.failed_sources]
+        if self.strict and report.rejected:
+            faults.append(f"{counted(report.files_rejected, 'file')} rejected, and --strict was given.")
+        return faults
 
 
 def _globs(globs: Sequence[str]) -> Sequence[str]:

@@ -234,6 +234,16 @@ class Warehouse:
 
         return self._reader.read(fetch)
 
+    def attempts(self) -> "polars.DataFrame":
+        """The latest attempts to load, newest first: also those that failed or changed nothing."""
+        from .query.status import attempts_frame
+        from .storage.attempts import read_attempts
+        from .storage.snapshot import current_snapshot
+
+        if not (attempts := read_attempts(self._reader.root)):
+            current_snapshot(self._reader.root)  # says so if there is no warehouse
+        return attempts_frame(attempts)
+
     def tag(
         self, runs: Names, tags: Mapping[str, str | float | None], *, where: str | None = None
     ) -> "polars.DataFrame":

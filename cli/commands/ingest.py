@@ -2,8 +2,8 @@ import os
 
 import click
 
-from ...warehouse.wording import counted
-from ..load_summary import print_report, progress_bar
+from ..failure import Failure
+from ..load_summary import print_report, print_summary, progress_bar, warn_of_problems
 from ..options import Target, exclude_option, include_option, jobs_option, target_options
 
 
@@ -14,7 +14,7 @@ from ..options import Target, exclude_option, include_option, jobs_option, targe
 @jobs_option
 @click.option("--dry-run", is_flag=True, help="Read and report, but write nothing.")
 @click.option("--strict", is_flag=True, help="Exit with 1 if a file is rejected. The others still load.")
-@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON, with any new findings.")
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON, also on failure.")
 @click.option("--restore-forgotten", is_flag=True, help="Bring back the forgotten runs under these paths.")
 @click.option("--reread", is_flag=True, help="Read unchanged files too, and correct their runs in place.")
 @click.option("--export", metavar="DEST", help="Refresh the BI export in DEST if the load changes something.")
@@ -44,15 +44,15 @@ def command(
 
     Only new and changed files are read. Without PATH, loads the sources in runlake.toml.
     """
+    from ...pipeline.attempts import recorded_failure, root_to_record_in, why_nothing_was_found
     from ...pipeline.load import run_load
-    from ...pipeline.report import ExportFailed
+    from ...pipeline.report import LoadFailed
     from ...pipeline.request import Request
     from ...pipeline.workers.pool import tune_process
 
-    if not paths and not target.settings.sources:
-        raise click.UsageError("Name a directory to load, or list `sources` in runlake.toml.")
     if dask and prefect is False:
         raise click.UsageError("--dask works through Prefect, so it cannot go with --no-prefect.")
+    as_flow = bool(dask or (os.environ.get("PREFECT_API_URL") if prefect is None else prefect))
     options = {
         "config": target.config,
         "include": list(include),
@@ -62,11 +62,15 @@ def command(
         "restore_forgotten": restore_forgotten,
         "reread": reread,
         "export": export,
+        "strict": strict,
     }
-    # A mistake in the arguments is reported before Prefect spends seconds on starting.
-    request = Request.of(paths, target.warehouse, **options)
     try:
-        if dask or (bool(os.environ.get("PREFECT_API_URL")) if prefect is None else prefect):
+        # A mistake in the arguments is reported before Prefect spends seconds on starting.
+        with recorded_failure(root_to_record_in(target.warehouse, target.config, dry_run)):
+            if not paths and not target.settings.sources:
+                raise click.UsageError("Name a directory to load, or list `sources` in runlake.toml.")
+            request = Request.of(paths, target.warehouse, will_retry=as_flow, **options)
+        if as_flow:
             from ...flows.direct import run_flow
 
             report = run_flow(sources=list(paths), warehouse=target.warehouse, dask=dask, **options)
@@ -74,19 +78,13 @@ def command(
             tune_process()
             with progress_bar() as progress:
                 report = run_load(request, progress)
-    except ExportFailed as error:
-        if error.report:
-            print_report(error.report, as_json)
-        raise
-
+        if problem := why_nothing_was_found(report, request.sources.paths):
+            raise LoadFailed(problem, report)
+    except LoadFailed as error:
+        if error.report is None:
+            raise
+        warn_of_problems(error.report)
+        if not as_json:
+            print_summary(error.report)
+        raise Failure(str(error), error.report.model_dump()) from error
     print_report(report, as_json)
-    if not report.runs_new + report.runs_updated + report.runs_unchanged + report.runs_forgotten:
-        roots = ", ".join(root.path for root in request.roots)
-        raise click.ClickException(
-            f"Found no usable training log in {roots}. Check the path; "
-            "the `files` table says why each candidate was passed over, and --include overrides that."
-        )
-    if strict and report.rejected:
-        raise click.ClickException(
-            f"{counted(report.files_rejected, 'file')} rejected, and --strict was given."
-        )

@@ -1,32 +1,38 @@
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from ..failure import Failure
 from ..options import Target, format_option, target_options
-from ..rows import print_rows, shown
-
-if TYPE_CHECKING:
-    from ...warehouse.query.session import Session
+from ..rows import print_json, print_rows, shown
 
 
 @click.command("status")
+@click.option("--max-age", metavar="INTERVAL", help="Exit with 1 if the last good check is older, as in 30m.")
+@click.option("--attempts", is_flag=True, help="List the latest attempts to load, newest first.")
 @format_option
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object, also on failure.")
 @target_options
-def command(target: Target, output_format: str) -> None:
-    """Show what the warehouse holds, and when it was last loaded."""
+def command(target: Target, max_age: str | None, attempts: bool, output_format: str, as_json: bool) -> None:
+    """Show what the warehouse holds, and when it was last loaded.
 
-    def gather(session: "Session") -> dict[str, Any]:
-        snapshot = session.snapshot
-        return {
-            "warehouse": str(target.root),
-            "snapshot": snapshot.number,
-            "format_version": snapshot.format_version,
-            "size_bytes": sum(file.size for file in snapshot.files),
-            **session.rows("from warehouse_status").dicts()[0],
-        }
+    A good check is a load that ended well, also one that changed nothing.
+    """
+    from ...warehouse.query.status import status_of, why_stale
+    from ...warehouse.storage.attempts import Attempt, read_attempts
 
-    status = target.read(gather)
-    if output_format == "table":
+    status: dict[str, Any] = status_of(target.root)
+    problem = None if max_age is None else why_stale(status, max_age)
+    if attempts:
+        status["attempts"] = [attempt.model_dump() for attempt in read_attempts(target.root)]
+    if as_json:
+        if not problem:
+            print_json(status)
+    elif attempts:
+        print_rows(list(Attempt.model_fields), [[*row.values()] for row in status["attempts"]], output_format)
+    elif output_format == "table":
         print_rows(["item", "value"], [(item, shown(value)) for item, value in status.items()], output_format)
     else:
         print_rows(list(status), [list(status.values())], output_format)
+    if problem:
+        raise Failure(problem, status)

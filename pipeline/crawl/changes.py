@@ -10,7 +10,8 @@ from ..ledger import Ledger, Source
 from ..params import redact_text
 from ..readers.trainer import state as trainer_state
 from ..sources.files import LocalStorage, Storage, is_within, parent_of
-from .crawler import LOOSE, PARAMS, RESULTS, Candidate, Crawl, Root
+from ..sources.named import Root
+from .crawler import LOOSE, PARAMS, RESULTS, Candidate, Crawl
 from .jobs import HomeJob, Verdict
 
 # Ends the signature of a file that the user named or included, which is judged more leniently.
@@ -25,12 +26,13 @@ class Reach:
     """The part of the world that a load has looked at."""
 
     def __init__(self, roots: Sequence[Root], crawl: Crawl) -> None:
-        self._roots = roots
-        self._tops = set(crawl.reach)
-        self._covered: dict[str, bool] = {}
+        self.roots = [root for root in roots if root.path not in crawl.failed]
+        self._tops = set(crawl.reach) - crawl.failed.keys()
+        # What failed is left out, also where it lies within another source.
+        self._covered: dict[str, bool] = dict.fromkeys(crawl.failed, False)
 
     def covers(self, path: str) -> bool:
-        return path in self._tops or self._covers_folder(parent_of(path))
+        return path in self._tops or (self._covered.get(path, True) and self._covers_folder(parent_of(path)))
 
     def _covers_folder(self, folder: str) -> bool:
         if folder not in self._covered:
@@ -45,7 +47,7 @@ class Reach:
 
     def _storage(self, path: str) -> Storage | None:
         # A store that this load was not asked to read is not contacted.
-        own = next((root.storage for root in self._roots if is_within(path, root.path)), None)
+        own = next((root.storage for root in self.roots if is_within(path, root.path)), None)
         return own or (None if "://" in path else LocalStorage())
 
 

@@ -10,7 +10,7 @@ from fnmatch import translate
 from operator import attrgetter
 from typing import NamedTuple
 
-from ...warehouse.errors import BadFile
+from ...warehouse.errors import BadFile, RunlakeError
 from ...warehouse.export.stamped_folder import EXPORT_FILES, STAMP
 from ...warehouse.storage.snapshot import MARKER
 from ..completions.finding import completion_files, describe
@@ -27,7 +27,9 @@ from ..readers.trackio.reader import TrackioReader
 from ..readers.trainer.results import is_results_name
 from ..readers.trainer.state import FORMAT as STATE
 from ..readers.trainer.state import is_checkpoint, output_directory
+from ..report import FailedSource
 from ..sources.files import Folder, SourceFile, Storage, child_of, is_within, name_of, parent_of
+from ..sources.named import Root, failure_of, may_pass
 from ..sources.packed import plain_name, unpacked
 from .checkpoint_sizes import CheckpointSize, size_of
 from .unreadable_kinds import why_unreadable
@@ -56,12 +58,6 @@ _LOG_NAME = re.compile(
     r".*\.(?:log|out|err)|(?:.*[-_.])?(?:logs?|history|metrics|progress|stdout|stderr)(?:[-_.\d].*)",
     re.IGNORECASE,
 )
-
-
-class Root(NamedTuple):
-    path: str
-    is_folder: bool
-    storage: Storage
 
 
 class Candidate(NamedTuple):
@@ -113,6 +109,8 @@ class Crawl:
     checkpoints: dict[str, CheckpointSize] = field(default_factory=dict)
     # The roots, and the folders outside them that links led to.
     reach: list[str] = field(default_factory=list)
+    # Roots and folders whose listing failed.
+    failed: dict[str, FailedSource] = field(default_factory=dict)
 
 
 class _Role(NamedTuple):
@@ -163,9 +161,10 @@ class Crawler:
             {".json", ".jsonl", ".txt", ".csv", ".log"}.union(*(r.suffixes for r in self._readers))
         )
         self._listings: dict[str, Folder] = {}
+        self._failed: dict[str, FailedSource] = {}
 
     def crawl(self, roots: Sequence[Root], on_folders: Callable[[int], None]) -> Crawl:
-        crawl = Crawl(reach=[root.path for root in roots])
+        crawl = Crawl(reach=[root.path for root in roots], failed=self._failed)
         entered: set[str] = set()
         with ThreadPoolExecutor(_LISTING_THREADS) as pool:
             for root in roots:
@@ -210,7 +209,10 @@ class Crawler:
             files, subfolders, links = storage.list(path)
         except (FileNotFoundError, NotADirectoryError):
             return visit  # a checkpoint that was rotated away just now
-        except OSError as error:
+        except (RunlakeError, OSError) as error:
+            if isinstance(error, RunlakeError) or may_pass(error):
+                self._failed[path] = failure_of(path, error)
+                return visit
             cause = error.strerror or error
             reason = f"cannot be listed ({cause}). Give the loading user read access, or exclude it."
             visit.skipped.append(Skipped(path, "rejected", reason))

@@ -137,6 +137,11 @@ def native_path(path: str) -> str:
     return path if path.isascii() else path.translate(_TO_NATIVE)
 
 
+def real_path(source: str) -> str:
+    """What a local folder is known by, also while it is missing."""
+    return _stored(os.path.realpath(os.path.expanduser(local_path(source))))
+
+
 @dataclass(frozen=True)
 class LocalStorage:
     def resolve(self, source: str) -> tuple[str, bool]:
@@ -152,8 +157,8 @@ class LocalStorage:
             ) from None
         except OSError as error:
             raise RunlakeError(
-                f"Cannot read {_stored(source)}: {error.strerror}. Check its permissions."
-            ) from None
+                f"Cannot read {_stored(source)}: {error.strerror}. Check its permissions and its mount."
+            ) from error
         # A linked file keeps its own name, as in a crawl: in a Hub cache the target is called by a hash.
         return _stored(child_of(os.path.realpath(parent_of(path)), name_of(path))), False
 

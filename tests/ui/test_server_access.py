@@ -9,6 +9,8 @@ import httpx
 import pytest
 from ui_server import ui_server
 
+from runlake.warehouse.storage.attempts import last_good_check
+
 PREFIX = "/user/me/lake"
 ROUTES = [
     *(("GET", path) for path in ("", "assets/plotly.js", "no-such-page")),
@@ -112,7 +114,7 @@ def test_state(server):
         "read_only": True,
         "watching": [],
         "loading": None,
-        "checked_at": (server.lake / "last-checked").read_text().strip(),
+        "checked_at": last_good_check(server.lake).isoformat(),
         "load_error": None,
     }
 

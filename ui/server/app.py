@@ -15,7 +15,7 @@ from ...warehouse.errors import RunlakeError
 from ...warehouse.location import Root
 from ...warehouse.query.loads import load_history
 from ...warehouse.query.reader import SnapshotReader
-from ...warehouse.storage.last_check import last_check
+from ...warehouse.storage.attempts import last_good_check
 from ...warehouse.storage.snapshot import find_snapshot
 from ..page import ASSETS, live_page, plotly_path
 from .access import Access, Gate
@@ -67,14 +67,14 @@ def build_app(
                 "read_only": access.read_only,
                 "watching": watch.paths,
                 "loading": loading,
-                "checked_at": last_check(root),
+                "checked_at": last_good_check(root),
                 "load_error": error,
             }
         )
 
     @app.get("/api/loads")
     def loads() -> Response:
-        return _json({"checked_at": last_check(root), **reader.read(load_history)})
+        return _json({"checked_at": last_good_check(root), **reader.read(load_history)})
 
     app.include_router(sql_routes(reader, sql, ASSETS / "cookbook.json"))
     app.include_router(figure_routes(root, config, thresholds))

@@ -16,6 +16,7 @@ from dataclasses import replace
 from multiprocessing.connection import Connection, wait
 from typing import Any, BinaryIO
 
+from ...pipeline.attempts import recorded_failure, root_to_record_in
 from ...pipeline.load import run_load
 from ...pipeline.report import IngestReport
 from ...pipeline.request import Request
@@ -59,40 +60,31 @@ class _Reporter(logging.Handler):
         self._line.send({"warning": message})
 
 
-def _request(paths: list[str], config: str | None) -> tuple[Request | None, list[str]]:
-    """For the paths that can be loaded now, and what is wrong with the others."""
-    usable, problems = [], []
-    for path in paths:
-        try:
-            usable.append(Request.of(path, config=config))
-        except RunlakeError as error:
-            problems.append(str(error))
-    if not usable:
-        return None, problems
-    settings = usable[0].config
+def _request(paths: list[str], config: str | None) -> Request:
+    with recorded_failure(root_to_record_in(None, config, dry_run=False)):
+        request = Request.of(paths, config=config)
+    settings = request.config
     if "snapshot_grace_seconds" not in settings.model_fields_set:
         settings = settings.model_copy(update={"snapshot_grace_seconds": _SNAPSHOT_GRACE_SECONDS})
-    roots = {root.path: root for request in usable for root in request.roots}
-    return replace(usable[0], roots=list(roots.values()), config=settings, export=None), problems
+    return replace(request, config=settings, export=None)
 
 
 def _load(order: dict[str, Any], line: Connection, other_end: Connection) -> None:
     other_end.close()  # or a load whose parent was killed could block on it, holding the lock
-    reporter, problems = _Reporter(line), []
+    reporter, problem = _Reporter(line), None
     logging.getLogger("runlake").addHandler(reporter)
     with suppress(KeyboardInterrupt, BrokenPipeError):
         signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
-            request, problems = _request(**order)
-            if request:
-                reporter.has_work = find_snapshot(request.warehouse) is None
-                line.send({"summary": _summary(run_load(request, reporter.progress))})
+            request = _request(**order)
+            reporter.has_work = find_snapshot(request.warehouse) is None
+            line.send({"summary": _summary(run_load(request, reporter.progress))})
         except RunlakeError as error:
-            problems.append(str(error))
+            problem = str(error)
         except Exception as error:
-            problems.append(f"The load failed: {error!r}. `runlake ingest` on the same paths shows more.")
+            problem = f"The load failed: {error!r}. `runlake ingest` on the same paths shows more."
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        line.send({"loading": None, "error": "\n".join(dict.fromkeys(problems)) or None})
+        line.send({"loading": None, "error": problem})
 
 
 def _summary(report: IngestReport) -> str:

@@ -2,18 +2,18 @@ from trainer_logs import entries, write_file, write_state
 
 from runlake.warehouse.query import loads
 from runlake.warehouse.query.reader import SnapshotReader
-from runlake.warehouse.storage.last_check import last_check
+from runlake.warehouse.storage.attempts import last_good_check
 
 
 def test_an_idle_load_is_a_check_and_a_dry_run_is_none(src, lake):
     write_state(src / "run", entries(5))
-    assert last_check(lake.path) is None
+    assert last_good_check(lake.path) is None
     lake.ingest(src)
-    first = last_check(lake.path)
+    first = last_good_check(lake.path)
     lake.ingest(src, dry_run=True)
-    assert last_check(lake.path) == first
+    assert last_good_check(lake.path) == first
     assert lake.ingest(src).snapshot is None
-    assert last_check(lake.path) > first
+    assert last_good_check(lake.path) > first
 
 
 def test_files_that_need_a_look_are_those_of_the_report_worst_first(src, lake, monkeypatch):
