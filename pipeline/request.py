@@ -54,7 +54,7 @@ class Request:
         strict: bool = False,
         will_retry: bool = False,
     ) -> "Request":
-        """Raises LoadFailed if no source answers, unless one may yet and the caller `will_retry` the crawl."""
+        """Raises LoadFailed if no source answers, unless one may yet and the caller `will_retry`."""
         from_file = find_config(config)
         settings = from_file or Config.of({})
         named = [sources] if isinstance(sources, str | os.PathLike) else list(sources or ())
