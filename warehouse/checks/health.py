@@ -22,13 +22,16 @@ class _Materialized(Definition):
 
 
 def checks_session(
-    snapshot: Snapshot, run_ids: Collection[str] | None = None, thresholds: Mapping[str, float] | None = None
+    snapshot: Snapshot,
+    run_ids: Collection[str] | None = None,
+    thresholds: Mapping[str, float] | None = None,
+    limits: Mapping[str, str] | None = None,
 ) -> Session:
     """A session in which `findings` and `run_checks` hold only these runs. Others may lack their points.
 
-    `thresholds` stand in for those that the warehouse stores.
+    `thresholds` stand in for those that the warehouse stores. `limits` are settings of DuckDB.
     """
-    session = Session(snapshot if run_ids is None else with_shards_of(Session(snapshot), run_ids))
+    session = Session(snapshot if run_ids is None else with_shards_of(Session(snapshot), run_ids), limits)
     replaced = {
         name: _Materialized(name, definition.text)
         for name, definition in session.definitions.items()

@@ -15,6 +15,7 @@ from typing import NamedTuple, cast
 import duckdb
 import pyarrow as pa
 
+from ..checks.health import checks_session
 from ..config import ExportSection
 from ..query.definitions import built_in, in_dependency_order, parquet_scan, quote_name, quote_text
 from ..query.run_filter import among, id_list
@@ -31,13 +32,14 @@ from .tables import GRIDS, Recipe, dictionary_recipe, point_recipes, summary_rec
 WHOLE = ""
 
 _BATCH_ROWS = 60_000
+# DuckDB spills to disk what takes more. Each thread needs a share.
+_LIMITS = {"memory_limit": "600MB", "threads": str(min(os.cpu_count() or 1, 4))}
 # The columns of metrics that each table is made of.
 _MADE_OF = {"curves": (*METRICS.key, "value", "non_finite"), "points": METRICS.column_names}
 
 
 def bounded_session(snapshot: Snapshot) -> Session:
-    """One that spills to disk what would take an export beyond its memory. Each thread needs a share."""
-    return Session(snapshot, {"memory_limit": "600MB", "threads": str(min(os.cpu_count() or 1, 4))})
+    return Session(snapshot, _LIMITS)
 
 
 class Changes(NamedTuple):
@@ -142,10 +144,14 @@ class Plan:
         """Works the table out once, so that the rows that are given out are those that were digested."""
 
         def keep(rows: duckdb.DuckDBPyRelation) -> Table:
-            _copy(rows, self._scratch / f"{recipe.name}.parquet")
+            with writing_to(path := self._scratch / f"{recipe.name}.parquet"):
+                rows.to_parquet(str(path))
             return _declared(recipe, rows)
 
-        table = self._session.run(recipe.query, None, keep)
+        session = self._session
+        if recipe.name == "findings":
+            session = checks_session(session.snapshot, limits=_LIMITS)
+        table = session.run(recipe.query, None, keep)
         part = "run_id" if "run_id" in table.key else quote_text(WHOLE)
         cells = ", ".join(map(quote_name, table.column_names))
         content = f"bit_xor(md5_number(row({cells})::varchar))"
