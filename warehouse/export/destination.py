@@ -1,6 +1,7 @@
 """Where an export goes: a folder or an object store. A reader of either sees whole files only."""
 
 import fcntl
+import math
 import os
 import posixpath
 import shutil
@@ -12,10 +13,10 @@ from functools import cached_property
 from pathlib import Path
 
 from ..errors import RunlakeError
-from ..location import Root, openable_path
+from ..location import Root, is_inside, openable_path
 from ..storage import durable
 from ..storage.files import Files, files_in
-from ..stores import Store, is_url, local_path
+from ..stores import Store, is_url, local_path, public_url
 
 _DRAFTS = ".runlake-draft-"
 _ABANDONED_AFTER_SECONDS = 24 * 3600
@@ -42,12 +43,19 @@ class FolderDestination:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Waits for another export to end, where the file system has locks."""
+        """Waits for another export to end, where there are locks, and clears what killed ones left."""
         self.path.mkdir(parents=True, exist_ok=True)
         folder = os.open(self.path, os.O_RDONLY)
         try:
-            with suppress(OSError):
+            try:
                 fcntl.flock(folder, fcntl.LOCK_EX)
+                abandoned_before = math.inf
+            except OSError:  # a younger draft may then be another export's, at work
+                abandoned_before = time.time() - _ABANDONED_AFTER_SECONDS
+            for left in self.path.glob(f"{_DRAFTS}*"):
+                with suppress(OSError):
+                    if left.stat().st_mtime < abandoned_before:
+                        shutil.rmtree(left)
             yield
         finally:
             os.close(folder)
@@ -62,10 +70,6 @@ class FolderDestination:
     @contextmanager
     def drafting(self) -> Iterator[Path]:
         """A hidden folder on the same file system, so that publishing is a rename."""
-        for left in self.path.glob(f"{_DRAFTS}*"):
-            with suppress(OSError):  # a younger one may be another export's, at work
-                if left.stat().st_mtime < time.time() - _ABANDONED_AFTER_SECONDS:
-                    shutil.rmtree(left)
         with tempfile.TemporaryDirectory(dir=self.path, prefix=_DRAFTS) as folder:
             yield Path(folder)
 
@@ -116,15 +120,16 @@ Destination = FolderDestination | StoreDestination
 
 
 def open_destination(root: Root, destination: str) -> Destination:
-    if is_url(destination):
-        return StoreDestination(Store(destination))
     if not destination:
         raise RunlakeError("The export's destination is empty. Name a folder or a URL.")
-    path = openable_path(local_path(destination))
-    if isinstance(root, Path) and path.is_relative_to(os.path.realpath(root)):
+    place = Store(destination) if is_url(destination) else openable_path(local_path(destination))
+    if is_inside(place, root):
         raise RunlakeError(
-            f"{destination} is inside the warehouse, which only loads may change. Export to another folder."
+            f"{public_url(destination)} is inside the warehouse, which only loads may change. "
+            "Export to another folder."
         )
-    if os.path.isfile(path):
+    if isinstance(place, Store):
+        return StoreDestination(place)
+    if os.path.isfile(place):
         raise RunlakeError(f"{destination} is a file. An export is several files, so name a folder.")
-    return FolderDestination(path)
+    return FolderDestination(place)

@@ -138,13 +138,17 @@ class Plan:
         return bounded_session(replace(snapshot, files=files))
 
     def _kept(self, name: str) -> str:
-        return parquet_scan([self._scratch / f"{name}.parquet"])
+        return parquet_scan([self._scratch_file(name)])
+
+    def _scratch_file(self, name: str) -> Path:
+        # A session would make any view whose name is a word of the path.
+        return self._scratch / f"exported_{name}.parquet"
 
     def _summarize(self, recipe: Recipe) -> Table:
         """Works the table out once, so that the rows that are given out are those that were digested."""
 
         def keep(rows: duckdb.DuckDBPyRelation) -> Table:
-            with writing_to(path := self._scratch / f"{recipe.name}.parquet"):
+            with writing_to(path := self._scratch_file(recipe.name)):
                 rows.to_parquet(str(path))
             return _declared(recipe, rows)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import RunlakeError
+from ..location import Root
 from ..query.reader import SnapshotReader
 from ..query.run_filter import runs_meeting
 from ..storage.races import until_committed
@@ -29,17 +30,17 @@ class Exported(NamedTuple):
     written: bool
 
 
-def open_target(root: Path, destination: str, file_format: str) -> ExportTarget:
+def open_target(root: Root, destination: str, file_format: str) -> ExportTarget:
     place = open_destination(root, destination)
     return DeltaTarget(place) if file_format == "delta" else FileTarget(place, file_format)
 
 
-def check_destination(root: Path, destination: str, file_format: str = "parquet") -> None:
+def check_destination(root: Root, destination: str, file_format: str = "parquet") -> None:
     """Refuses a destination that can be seen to be wrong without touching it."""
     open_target(root, destination, file_format)
 
 
-def write_export(root: Path, settings: "ExportSection", force: bool = False) -> Exported:
+def write_export(root: Root, settings: "ExportSection", force: bool = False) -> Exported:
     """Brings the export to the current snapshot. `force` replaces a larger one of another warehouse."""
     if not settings.to:
         raise RunlakeError("Name a folder or URL to export to, or set `to` under [export] in runlake.toml.")
@@ -48,7 +49,7 @@ def write_export(root: Path, settings: "ExportSection", force: bool = False) -> 
     return until_committed(lambda: _update(root, target, settings, force), _RACING_SECONDS)
 
 
-def refresh_export(root: Path, destination: str, settings: "ExportSection") -> bool:
+def refresh_export(root: Root, destination: str, settings: "ExportSection") -> bool:
     """Writes the export after a load if it is missing or behind, and says whether it did."""
     try:
         return write_export(root, settings.model_copy(update={"to": destination})).written
@@ -58,7 +59,7 @@ def refresh_export(root: Path, destination: str, settings: "ExportSection") -> b
         ) from error
 
 
-def _update(root: Path, target: ExportTarget, settings: "ExportSection", force: bool) -> Exported:
+def _update(root: Root, target: ExportTarget, settings: "ExportSection", force: bool) -> Exported:
     with target.opened():
         # Before the snapshot is chosen, so that an export that has just ended is never ahead of that.
         held = target.stamp()
