@@ -1,16 +1,18 @@
 import json
 import pickle
 import subprocess
+from collections import Counter
 
 import pytest
 from huggingface_hub import HfFileSystem
 from lakes import EXAMPLES, RUNLAKE
 from made_up_credentials import files_holding
 from mock_hub import FIRST_COMMIT_AT, TOKEN, Quota, Refusal, hub  # noqa: F401
-from trainer_logs import entries, state_text
+from trainer_logs import entries, state_text, write_state
 
 from runlake.pipeline.sources import hub_limits
 from runlake.pipeline.sources.choice import storage_for
+from runlake.pipeline.sources.files import DOWNLOADS
 from runlake.warehouse.errors import RunlakeError
 
 # ruff: noqa: F811
@@ -264,3 +266,22 @@ def test_a_limit_that_never_lifts_is_given_up_on_for_all_sources(hub, monkeypatc
         with pytest.raises(RunlakeError, match="rate limit lasts"):
             opened(f"hf://lab/{name}")
     assert len(hub.paths("api")) == 2
+
+
+def test_a_limit_that_lasts_while_downloading_fails_the_load_and_the_next_finishes_it(hub, lake, src):
+    hub.commit("models/lab/sft", states(range(40)))
+    lake.ingest("hf://lab/sft")
+    hub.commit("models/lab/sft", states(range(40), 5))
+    write_state(src / "local", entries(3))
+    hub.quotas["resolvers"] = Quota(4, AN_HOUR)
+    result = lake.cli("ingest", "hf://lab/sft", src)
+    assert result.exit_code == 1
+    assert "Could not read 36 of the files in hf://lab/sft: the Hub's rate limit lasts" in result.stderr
+    assert len(hub.paths("resolvers", 429)) <= DOWNLOADS
+    assert Counter(step for _, step in lake.rows(STEPS)) == {5: 4, 3: 36 + 1}
+    assert lake.value("select bool_and(source_present) from runs")
+
+    hub.quotas.clear()
+    hub_limits.limit_on.cache_clear()  # an hour later
+    report = lake.ingest("hf://lab/sft")
+    assert (report.files_read, report.runs_updated, report.rejected) == (36, 36, [])
