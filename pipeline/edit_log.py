@@ -19,11 +19,11 @@ Details = Mapping[str, Mapping[str, Any]]
 def commit_edit(
     ledger: Ledger, action: Action, details: Details, names: Mapping[str, str] | None = None
 ) -> None:
-    """`names` are those of the runs that are not in `runs` after it."""
+    """`names` stand in for those that `runs` has, or lacks, after it."""
     transaction = ledger.transaction
     ledger.touched.update(details)
     changes = ledger.save_runs()
-    names = {**(names or {}), **{run_id: row["name"] for run_id, row in ledger.runs.items()}}
+    names = {**{run_id: row["name"] for run_id, row in ledger.runs.items()}, **(names or {})}
     who = user_name(), socket.gethostname()
     rows = [
         (transaction.number, run_id, names[run_id], action, _json(own), ledger.update_time, *who)

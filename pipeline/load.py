@@ -169,7 +169,8 @@ class Load:
         crawl.failed |= {source.path: source for source in unreachable}
         self._note_empty(roots, crawl)
         self._reach, self._failed = Reach(roots, crawl), list(crawl.failed.values())
-        if not self._reach.roots or (will_retry and any(source.transient for source in self._failed)):
+        would_begin_empty = not self._reach.roots and self._transaction.base is None
+        if would_begin_empty or (will_retry and any(source.transient for source in self._failed)):
             raise request.nothing_loaded(self._failed)
         self._found, self._completion_files = crawl.candidates, crawl.completions
         self._has_new_sizes = note_sizes(self._ledger.checkpoint_sizes, crawl.checkpoints)

@@ -82,6 +82,9 @@ def _apply(ledger: Ledger, action: Action, run_ids: Collection[str], choices: _C
     ledger.save()
     made = {ledger.logs[log_id].run_id for log_id in choices}
     after = {run_id: name for name, run_id in sorted((ledger.runs[one]["name"], one) for one in made)}
-    details = {"into": min(after.values())} if action == "merge" else {"from": min(before.values())}
-    commit_edit(ledger, action, dict.fromkeys(before | after, details), before)
+    if action == "merge":
+        names, details = before, {"into": min(after.values())}
+    else:
+        names, details = after, {"from": min(before.values())}
+    commit_edit(ledger, action, dict.fromkeys(names, details), names)
     return after

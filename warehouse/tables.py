@@ -278,7 +278,7 @@ EDITS = Table(
     (
         Column("edit_id", "bigint", "Number of the snapshot that it wrote."),
         _RUN_ID,
-        Column("run_name", "varchar", "The name that it left the run with, or the run's last."),
+        Column("run_name", "varchar", "Its name then. For a rename or a split, the one that it got."),
         Column(
             "action", "varchar", "tag, rename, merge, split, forget, restore, acknowledge or unacknowledge."
         ),

@@ -1,10 +1,9 @@
 """Jobs of real trainers that logged to several trackers at once are one run each."""
 
-import shutil
-
 import pytest
 from lakes import Lake, stable_rows
 from tracked_jobs import JOBS, cut_streams, unpack_jobs
+from trainer_logs import delete_logs
 
 RUNS = "select path, status, steps_done from runs order by all"
 # Whatever the runs are called, which depends on what arrived first.
@@ -99,7 +98,7 @@ def test_a_source_is_present_while_any_log_is_on_disk(src, lake):
     lake.ingest(src)
     points = stable_rows(lake)["metrics"]
     for part, present in (("outputs", True), ("mlruns", True), ("wandb", False)):
-        shutil.rmtree(src / part)
+        delete_logs(src / part)
         lake.ingest(src)
         assert lake.column("select source_present from runs") == [present] * len(JOBS)
     unpack_jobs(src, "mlruns")

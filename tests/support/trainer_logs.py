@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shutil
 import time
 from itertools import count
 
@@ -49,3 +50,9 @@ def write_checkpoint(output, history, **fields):
 def write_args(folder, **arguments):
     """Training arguments, in the JSON file that ms-swift keeps them in."""
     return write_file(folder / "args.json", json.dumps({"output_dir": str(folder), **arguments}))
+
+
+def delete_logs(folder):
+    """Leaves another file beside it, since an empty source would be taken for an unmounted one."""
+    shutil.rmtree(folder)
+    write_file(folder.parent / "README.md", "")

@@ -2,13 +2,12 @@
 
 import re
 import resource
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 from lakes import RUNLAKE, Lake, cli
-from trainer_logs import entries, write_state
+from trainer_logs import delete_logs, entries, write_state
 
 from runlake.warehouse import Warehouse
 from runlake.warehouse.config import Config
@@ -81,7 +80,7 @@ def test_changed_rules_apply_to_runs_whose_sources_are_gone(src, lake):
     write_state(src / "sweeps" / "lr3e-4" / "seed7", entries(3))
     lake.ingest(src)
     updated = lake.value("select updated_at from runs")
-    shutil.rmtree(src / "sweeps")
+    delete_logs(src / "sweeps")
     configure('path_patterns = ["sweeps/lr{lr}/seed{seed}"]\n[aliases]\ngrad_norm = "g"\n[better]\ng = "min"')
     lake.ingest(src)
     with_rules = [("g", "min", "grad_norm")], [("path.lr", 3e-4), ("path.seed", 7)]

@@ -1,11 +1,10 @@
 import json
-import shutil
 import time
 
 import pytest
 from logged_samples import rewarded, samples, trackio_table, write_dump, write_trl, write_wandb_table
 from trackio_stores import calls, import_inbox, write_database, write_inbox
-from trainer_logs import entries, write_args, write_file, write_state
+from trainer_logs import delete_logs, entries, write_args, write_file, write_state
 from wandb_files import rows, write_launch
 
 from runlake.warehouse.storage.snapshot import current_snapshot
@@ -111,7 +110,7 @@ def test_samples_outlive_a_move_a_reread_and_their_files(src, lake):
     lake.ingest(src)
     lake.ingest(src, reread=True)
     assert len(stored_text(lake)) == 10
-    shutil.rmtree(src / "moved")
+    delete_logs(src / "moved")
     lake.ingest(src)
     assert texts(lake) == {"job": written(1, 2, 3, 4, 5)}
     assert lake.cli("verify").exit_code == 0

@@ -5,7 +5,7 @@ import shutil
 from itertools import permutations
 
 import pytest
-from trainer_logs import entries, write_args, write_checkpoint, write_file, write_state
+from trainer_logs import delete_logs, entries, write_args, write_checkpoint, write_file, write_state
 
 from runlake.pipeline.identity.run_names import give_names
 
@@ -188,7 +188,7 @@ def test_containment_is_kept_true(src, lake):
 def test_deleting_the_source_deletes_nothing(src, lake):
     write_checkpoint(src / "run", entries(5))
     lake.ingest(src)
-    shutil.rmtree(src / "run")
+    delete_logs(src / "run")
     lake.ingest(src)
     assert steps_by_run(lake) == {"run": 5}
     assert lake.rows("select source_present, on_disk from runs join checkpoints using (run_id)") == [

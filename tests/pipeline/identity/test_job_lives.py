@@ -11,6 +11,8 @@ from job_audit import Audit, Fault, stored_runs
 from job_lives import Life
 from lakes import Lake
 
+from runlake.pipeline import LoadFailed
+
 pytestmark = pytest.mark.slow
 
 RANGES = [part.split("-") for part in os.environ.get("JOB_LIVES", "0-99").split(",")]
@@ -44,7 +46,11 @@ class Campaign:
             )
         sources = [path for life in self.lives for path in chosen[life]] if chosen else [self.tree]
         if sources and self.lives:
-            report = lake.ingest(*sources)
+            try:
+                report = lake.ingest(*sources)
+            except LoadFailed as error:
+                report = error.report
+                assert all("is empty" in source.reason for source in report.failed_sources)
             assert report.rejected == []
             runs = stored_runs(lake)
             self.for_each_life(lambda life: audits[life].check(runs[life.seed]))

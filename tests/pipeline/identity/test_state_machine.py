@@ -62,6 +62,7 @@ class Lives(RuleBasedStateMachine):
         self.top = Path(tempfile.mkdtemp()).resolve()
         self.src, self.lake = self.top / "src", Lake(self.top / "lake")
         self.src.mkdir()
+        (self.src / "README.md").touch()  # an empty source would be taken for an unmounted one
         self.directories: dict[Path, Directory] = {}
         self.numbers = count(1)
         self.stored: dict[str, History] = {}

@@ -4,7 +4,7 @@ import shutil
 import polars as pl
 import pytest
 from text_logs import write_lines
-from trainer_logs import write_file, write_state
+from trainer_logs import delete_logs, write_file, write_state
 
 from runlake.pipeline.names.rules import NO_USER_RULES, better_direction, trainer_of, wanted_names
 from runlake.pipeline.names.variants import variants_of
@@ -363,7 +363,7 @@ def test_new_built_in_rules_reach_stored_runs_whose_files_are_gone(src, lake, mo
         older.setattr("runlake.pipeline.normalize.run_rows.model_of", lambda _: None)
         lake.ingest(src)
     assert lake.rows(stored) == [("avg_reward", None)]
-    shutil.rmtree(src / "a")
+    delete_logs(src / "a")
     lake.ingest(src)
     assert lake.rows(stored) == [("reward", "org/base")]
 

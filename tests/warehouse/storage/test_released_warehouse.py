@@ -119,7 +119,7 @@ def test_an_upgrade_merges_duplicates_and_loses_nothing(released, sources):
     notes = lake.rows("select step, raw_key, json from annotations order by all")
     if sources == "deleted":
         shutil.rmtree(released.sources)
-        released.sources.mkdir()
+        write_file(released.sources / "README.md", "Deleted.")
     if sources == "not loaded":
         upgrade(lake)
     else:
@@ -194,7 +194,7 @@ def test_runs_forgotten_long_ago_stay_so_in_every_format(released, moved):
     lake, sources = unpack_other("all-forgotten", released.sources.parent), released.sources
     if moved:
         sources = sources.rename(sources.with_name("moved"))
-        released.sources.mkdir()
+        write_file(released.sources / "README.md", "Moved.")
     for options in ({}, {"reread": True}):
         lake.ingest(sources, released.sources, **options)
         assert lake.column("select name from runs") == ["new"]
