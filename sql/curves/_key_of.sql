@@ -2,7 +2,10 @@
 create macro _key_of(wanted) as (
     -- With any_value, the costly test of spellings cannot be pushed down to each run's series.
     with known as (
-        select series.split, series.dataset, series.metric, any_value(series.raw_keys) as raw_keys
+        select
+            series.split, series.dataset, series.metric, any_value(series.raw_keys) as raw_keys,
+            -- Not a lambda: the catalog would store it in a form that DuckDB 2 warns of.
+            unnest(coalesce(string_split(any_value(series.raw_keys), ', '), [null])) as logged
         from series
         group by series.split, series.dataset, series.metric, series.raw_keys
     )
@@ -23,6 +26,6 @@ create macro _key_of(wanted) as (
         from known
         where
             wanted in (known.metric, _curve_key(known.split, known.dataset, known.metric))
-            or _was_logged_as(wanted, known.split, known.dataset, known.metric, known.raw_keys)
+            or _spells(wanted, known.split, known.dataset, known.metric, known.logged)
     ) as named
 )

@@ -85,6 +85,15 @@ def test_every_public_name_answers_as_in_runlake(client, examples_lake):
         assert same_rows(client.rows(query)) == same_rows(examples_lake.rows(query)), source
 
 
+def test_nothing_in_it_has_a_lambda(examples_lake):
+    """In the old storage format it becomes `x -> y`, of which the command line warns amid its output."""
+    stored = (
+        "select function_name as name, macro_definition as sql from duckdb_functions() where not internal"
+    )
+    stored += " union all select view_name, sql from duckdb_views() where not internal"
+    assert ask(examples_lake, rf"select name from ({stored}) where regexp_matches(sql, '->\s+[^\s'']')") == []
+
+
 def test_findings_of_real_runs_are_the_same(client, grpo_lake):
     client.open(grpo_lake.path / "catalog.duckdb")
     assert same_rows(client.rows("from findings")) == same_rows(grpo_lake.rows("from findings")) != []
