@@ -18,14 +18,13 @@ from ..storage import durable
 from ..storage.snapshot import Snapshot
 from ..tables import TABLES
 from ..version import VERSION
-from .views import CATALOG
+from .views import CATALOG, STAMP, marker_schema
 
 if TYPE_CHECKING:
     from .build import CatalogDraft
 
 log = logging.getLogger("runlake")
 
-_STAMP = "catalog.stamp"
 _DRAFT = "catalog.partial"
 _background_drafts: "dict[Path, Future[CatalogDraft]]" = {}
 
@@ -53,7 +52,7 @@ def refresh_catalog(snapshot: Snapshot) -> None:
         user_views = read_user_views(root, snapshot.table_names)
         digest = _digest(root, snapshot, user_views)
         with suppress(OSError):
-            if (root / _STAMP).read_bytes() == _stamp(root, digest):
+            if (root / STAMP).read_bytes() == _stamp(root, digest):
                 return
         with closing(
             _background_drafts.pop(root).result() if root in _background_drafts else _begin(root)
@@ -62,7 +61,7 @@ def refresh_catalog(snapshot: Snapshot) -> None:
         # A program that opened the old one for writing can have left a log, which would be replayed.
         (root / f"{CATALOG}.wal").unlink(missing_ok=True)
         os.replace(root / _DRAFT, root / CATALOG)  # a tool may hold the old one open
-        _write(root / _STAMP, _stamp(root, digest))
+        _write(root / STAMP, _stamp(root, digest))
     except Exception as error:  # the catalog holds no data, so nothing that befalls it may fail a load
         cause = str(error).partition("\n")[0]
         log.warning(
@@ -105,7 +104,7 @@ def _release_digest() -> str:
 def _stamp(root: Path, digest: str) -> bytes:
     """The digest with the file's size and time, so that a damaged or exchanged catalog is noticed too."""
     status = (root / CATALOG).stat()
-    return f"{digest} {status.st_size} {status.st_mtime_ns}\n".encode()
+    return f"{digest} {status.st_size} {status.st_mtime_ns} {marker_schema(root)}\n".encode()
 
 
 def _write(path: Path, data: bytes) -> None:

@@ -7,6 +7,8 @@ from pathlib import Path
 from ..query.definitions import escape_glob, quote_name, quote_text
 
 CATALOG = "catalog.duckdb"
+# Says what the catalog beside it was built from, and holds the name of its marker schema.
+STAMP = "catalog.stamp"
 
 # Column names and their types.
 Columns = Mapping[str, str]
@@ -41,29 +43,47 @@ def changing_table(root: Path, table: str, columns: Columns) -> str:
 
 
 def _from_files(root: Path, table: str) -> str:
-    """Reads the tables beside the catalog, wherever that now is, or fails. It never reads another lake's.
+    """Reads the tables beside the catalog, wherever that now is, or fails. It never reads another lake's."""
+    folder = _folder(root)
+    files = _in_folder(folder, f"current/{escape_glob(table)}/*.parquet")
+    # With Hive partitioning, a parent folder named metric=loss would overwrite that column.
+    return f"from read_parquet({files}, hive_partitioning = false) where ({_guard(root, folder)})"
 
-    A path must be known before the query runs, which rules out asking duckdb_databases() for it. But the
-    temporary directory defaults to the opened database's path plus .tmp. Under ATTACH it does not, so the
-    view takes the folder that it was built in, and checks that the catalog is still there.
+
+# A path must be known before the query runs, which rules out asking duckdb_databases() for it. But the
+# temporary directory defaults to the opened database's path plus .tmp. Under ATTACH it does not.
+_TEMPORARY = "current_setting('temp_directory')"
+_OPENED_DIRECTLY = f"current_database() = 'catalog' and suffix('/' || {_TEMPORARY}, '/{CATALOG}.tmp')"
+
+
+def _folder(root: Path) -> str:
+    """SQL for what goes before a file's name: the folder that was opened, or else the one it was built in."""
+    opened = f"left({_TEMPORARY}, -{len(f'{CATALOG}.tmp')})"
+    return f"case when {_OPENED_DIRECTLY} then {opened} else {quote_text(f'{root}/')} end"
+
+
+def _in_folder(folder: str, pattern: str) -> str:
+    return rf"regexp_replace({folder}, '[*?\[]', '[\0]', 'g') || {quote_text(pattern)}"
+
+
+def _guard(root: Path, folder: str) -> str:
+    """A query that fails unless the folder is that of the database which the view belongs to.
+
+    DuckDB's command line leaves the folder as it was typed, and SQL cannot resolve a path. After `.cd`, or
+    once a link is changed, it may lead to another warehouse, so there the stamp must name this one.
     """
-    ending = f"/{CATALOG}.tmp"
-    temporary = "current_setting('temp_directory')"
-    folder = (
-        f"case when current_database() = 'catalog' and suffix({temporary}, '{ending}') "
-        f"then left({temporary}, -{len(ending)}) else {quote_text(str(root))} end"
-    )
-    pattern = quote_text(f"/current/{escape_glob(table)}/*.parquet")
-    files = rf"regexp_replace({folder}, '[*?\[]', '[\0]', 'g') || {pattern}"
+    marker = marker_schema(root)
+    stamp = f"read_text({_in_folder(folder, STAMP)})"
+    stamped = f"select count(*) > 0 from {stamp} where contains(content, '{marker}')"
+    as_typed = f"database_name = 'catalog' and {_OPENED_DIRECTLY} and ({stamped})"
     refusal = quote_text(
         f" cannot find its tables: it was built as {root / CATALOG}. Attach it by that absolute path, "
-        "or open it directly and leave temp_directory unset. In a copied or moved warehouse, the next "
-        "load rebuilds it."
+        "or open it directly, leave temp_directory unset, and open it again after a change of directory. "
+        "In a copied or moved warehouse, the next load rebuilds it."
     )
-    in_place = f"case when path = {folder} || '/{CATALOG}' then true else error(path || {refusal}) end"
-    guard = (
-        f"select bool_and({in_place}) from duckdb_databases() where database_name in "
-        f"(select database_name from duckdb_schemas() where schema_name = '{marker_schema(root)}')"
+    found = f"path = {folder} || '{CATALOG}' or ({as_typed})"
+    return (
+        f"select bool_and(case when {found} then true else error(path || {refusal}) end) "
+        "from duckdb_databases() where database_name in "
+        f"(select database_name from duckdb_schemas() where schema_name = '{marker}')"
     )
-    # With Hive partitioning, a parent folder named metric=loss would overwrite that column.
-    return f"from read_parquet({files}, hive_partitioning = false) where ({guard})"
