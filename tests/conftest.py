@@ -21,11 +21,11 @@ os.environ.update(
 
 from lakes import EXAMPLES, SHARED_RUNS, Lake  # noqa: E402
 
-_SLOW_FIXTURES = {"api", "start", "s3_server", "shared_runs"}
+_SLOW_FIXTURES = {"api", "start", "s3_server", "postgres_server", "shared_runs"}
 
 
 def pytest_itemcollected(item):
-    """A test that needs a Prefect or S3 server, or real logs, is slow without saying so."""
+    """A test that needs a Prefect, S3 or PostgreSQL server, or real logs, is slow without saying so."""
     if _SLOW_FIXTURES.intersection(item.fixturenames):
         item.add_marker(pytest.mark.slow)
 

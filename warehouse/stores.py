@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from .errors import RunlakeError
+from .postgres_url import is_postgres, public_postgres_url
 
 
 class StoreError(RunlakeError):
@@ -56,7 +57,9 @@ def local_path(text: str) -> str:
 
 
 def public_url(text: str) -> str:
-    """A URL without user info and query, fit to be stored and shown. A path is returned as it is."""
+    """A URL without credentials, fit to be stored and shown. A path is returned as it is."""
+    if is_postgres(text):
+        return public_postgres_url(text)
     if not is_url(text):
         return text
     protocol, _, path, _ = _split(text)

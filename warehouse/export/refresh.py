@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import RunlakeError
 from ..location import Root
+from ..postgres_url import is_postgres, public_postgres_url
 from ..query.reader import SnapshotReader
 from ..query.run_filter import runs_meeting
 from ..storage.races import until_committed
@@ -31,8 +32,20 @@ class Exported(NamedTuple):
 
 
 def open_target(root: Root, destination: str, file_format: str) -> ExportTarget:
+    if is_postgres(destination):
+        return _postgres_target(destination)
     place = open_destination(root, destination)
     return DeltaTarget(place) if file_format == "delta" else FileTarget(place, file_format)
+
+
+def _postgres_target(url: str) -> ExportTarget:
+    try:
+        from .postgres import PostgresTarget
+    except ImportError:
+        raise RunlakeError(
+            f"{public_postgres_url(url)} needs a package that is not installed: pip install 'psycopg[binary]'"
+        ) from None
+    return PostgresTarget(url)
 
 
 def check_destination(root: Root, destination: str, file_format: str = "parquet") -> None:
