@@ -4,12 +4,15 @@ import logging
 import os
 import pickle
 import socket
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
+from uuid import uuid4
 
 from ..pipeline.crawl.crawler import Root
 from ..pipeline.sources.files import LocalStorage, native_path
@@ -29,6 +32,9 @@ _SECONDS_WITHOUT_WORKERS = 600.0
 _POLL_SECONDS = 5.0
 _CONNECT_SECONDS = 30
 
+# Reads one batch. Prefect and Dask would search a plain argument for futures, but not a function.
+Read = Callable[[], BatchResult]
+
 
 def require_dask() -> None:
     if not find_spec("prefect_dask"):
@@ -36,43 +42,54 @@ def require_dask() -> None:
 
 
 @contextmanager
-def connect(address: str, roots: list[Root]) -> Iterator["Cluster"]:
+def cluster_for(address: str | None, task_runner: Any) -> Iterator["Cluster | None"]:
+    """The one at the address, or that of a DaskTaskRunner."""
+    if address and task_runner:
+        raise RunlakeError(f"Give the flow either `dask` or a {type(task_runner).__name__}, not both.")
+    loaded = sys.modules.get("prefect_dask")
+    if not address and not (loaded and isinstance(task_runner, loaded.DaskTaskRunner)):
+        yield None
+        return
     require_dask()
     import dask.config
     from prefect_dask.client import PrefectDaskClient
 
-    try:
-        client = PrefectDaskClient(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise RunlakeError(
-            f"Cannot reach a Dask scheduler at {storable(address)}. Check that it is running, and give the "
-            "address that it prints, such as tcp://HOST:8786."
-        ) from error
-    # A batch carries its stored runs, because the workers cannot read them from the warehouse.
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}), client:
-        yield Cluster(client, storable(address), roots)
+    shown = storable(address or task_runner.address or "its task runner's address")
+    with ExitStack() as stack:
+        try:
+            client = (
+                stack.enter_context(
+                    PrefectDaskClient(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+                )
+                if address
+                else task_runner.client
+            )
+        except (OSError, ValueError) as error:
+            raise RunlakeError(
+                f"Cannot reach a Dask scheduler at {shown}. Check that it is running, and give the "
+                "address that it prints, such as tcp://HOST:8786."
+            ) from error
+        # A batch carries its stored runs, because the workers cannot read them from the warehouse.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+            yield Cluster(client, shown)
 
 
 class Cluster:
-    def __init__(self, client: "Client", address: str, roots: list[Root]) -> None:
+    def __init__(self, client: "Client", address: str) -> None:
         self._client = client
         self._name = f"The Dask cluster at {address}"
-        self._local_paths = [root.path for root in roots if isinstance(root.storage, LocalStorage)]
 
     def count_threads(self) -> int:
-        with self._explained_errors():
+        with self.explained_errors():
             threads = self._threads()
         if not threads:
             log.warning("%s has no workers. The load waits for one, if it has anything to read.", self._name)
         return max(threads, 1)
 
-    def process(self, batch: Batch) -> BatchResult:
+    def run(self, read: Read) -> BatchResult:
         """If a worker dies, the scheduler gives its batch to another."""
-        with self._explained_errors():
-            # As bytes, which the scheduler passes on without looking inside.
-            future = self._client.submit(
-                read_batch, pickle.dumps(batch), VERSION, self._local_paths, pure=False
-            )
+        with self.explained_errors():
+            future = self._client.submit(read, key=f"read_batch-{uuid4()}")
             staffed_at = time.monotonic()
             while time.monotonic() - staffed_at < _SECONDS_WITHOUT_WORKERS:
                 try:
@@ -90,7 +107,7 @@ class Cluster:
         return sum(cast(dict[str, int], self._client.nthreads()).values())
 
     @contextmanager
-    def _explained_errors(self) -> Iterator[None]:
+    def explained_errors(self) -> Iterator[None]:
         from distributed import KilledWorker
         from distributed.client import ClosedClientError
 
@@ -112,9 +129,15 @@ class Cluster:
             ) from error
 
 
+def portable(batch: Batch, roots: list[Root]) -> Read:
+    """For another machine. The batch goes as bytes, which a scheduler passes on without looking inside."""
+    local_paths = [root.path for root in roots if isinstance(root.storage, LocalStorage)]
+    return partial(read_batch, pickle.dumps(batch), VERSION, local_paths)
+
+
 def read_batch(pickled: bytes, version: str, local_paths: list[str]) -> BatchResult:
     """Runs on a worker."""
-    worker = f"The Dask worker on {socket.gethostname()}"
+    worker = f"The worker on {socket.gethostname()}"
     if version != VERSION:
         raise RunlakeError(f"{worker} has runlake {VERSION}. Install {version} there, as on this machine.")
     # Otherwise every file would seem to have been deleted during the load.

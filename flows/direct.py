@@ -1,6 +1,7 @@
 """One flow run on behalf of a command."""
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -23,7 +24,7 @@ def run_flow(**parameters: Any) -> IngestReport:
     if parameters.get("dask"):
         require_dask()
     quiet_libraries()
-    with nullcontext() if has_configured_api() else temporary_server(), talking_to_api():
+    with nullcontext() if has_configured_api() else temporary_server(), _talking_to_api():
         return ingest_flow(**parameters)
 
 
@@ -32,11 +33,12 @@ def quiet_libraries() -> None:
     if get_current_settings().logging.level != "DEBUG":
         for handler in logging.getLogger().handlers:
             handler.addFilter(logging.Filter("runlake"))
+        os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"  # for a schedule's loads
         logging.getLogger("distributed").addHandler(logging.NullHandler())
 
 
 @contextmanager
-def talking_to_api() -> Iterator[None]:
+def _talking_to_api() -> Iterator[None]:
     try:
         yield
     except httpx.HTTPError as error:

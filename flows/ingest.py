@@ -1,6 +1,7 @@
 """The stages of a load as Prefect tasks."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import nullcontext
 from functools import partial
 from itertools import islice
@@ -9,26 +10,28 @@ from typing import Any, cast
 
 from prefect import Flow, State, task
 from prefect.cache_policies import NO_CACHE
+from prefect.context import FlowRunContext, get_run_context
 from prefect.futures import PrefectFuture, as_completed
-from prefect.runtime import task_run
+from prefect.runtime import deployment, task_run
+from prefect.states import Cancelled
+from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 from prefect.utilities.annotations import quote
 
+from ..pipeline.crawl.crawler import Root
 from ..pipeline.load import Load, open_load
 from ..pipeline.report import IngestReport
 from ..pipeline.request import Request
 from ..pipeline.workers.batch import process_batch
 from ..pipeline.workers.messages import Batch, BatchResult
 from ..pipeline.workers.pool import worker_pool
-from ..warehouse.errors import RunlakeError
-from ..warehouse.storage.races import until_committed
+from ..warehouse.errors import Locked, RunlakeError
+from ..warehouse.storage.races import Overtaken, until_committed
 from . import outcome
-from .cluster import Cluster, connect
+from .cluster import Cluster, Read, cluster_for, portable
+from .credentials import with_credentials
 from .stored import storable
 
 _RETRY_DELAYS = [1.0, 4.0, 15.0]
-
-# Runs `process_batch` somewhere and waits for the result.
-Process = Callable[[Batch], BatchResult]
 
 
 class _TransientReadError(Exception):
@@ -60,8 +63,8 @@ def _crawl(load: Load) -> None:
 
 
 @task(name="read-batch", **_RETRIED)
-def _read_batch(batch: Batch, process: Process) -> BatchResult:
-    result = process(batch)
+def _read_batch(read: Read) -> BatchResult:
+    result = read()
     # The last attempt stands: what failed in it is rejected until the next load, and the rest is loaded.
     if (paths := result.transient_errors) and task_run.run_count <= len(_RETRY_DELAYS):
         raise _TransientReadError(f"Could not read {len(paths):,} of the batch's files, such as {paths[0]}")
@@ -78,38 +81,52 @@ def _export(load: Load, report: IngestReport) -> None:
     load.export(report)
 
 
-def _as_tasks(batches: Iterable[Batch], process: Process, in_flight: int) -> Iterator[BatchResult]:
-    waiting = iter(batches)
+def _as_tasks(reads: Iterator[Read], in_flight: int) -> Iterator[BatchResult]:
     running: list[PrefectFuture[BatchResult]] = []
-    while True:
-        for batch in islice(waiting, in_flight - len(running)):
-            # Unquoted, Prefect would search all of the batch for futures.
-            running.append(_read_batch.submit(cast(Batch, quote(batch)), process))
-        if not running:
-            return
+    while running := running + [_read_batch.submit(read) for read in islice(reads, in_flight - len(running))]:
         finished = next(as_completed(running))
         running.remove(finished)
         yield finished.result()
 
 
 def _run_batches(
-    batches: Iterable[Batch], count: int, workers: int, cluster: Cluster | None
+    batches: Iterable[Batch], count: int, roots: list[Root], workers: int, cluster: Cluster | None
 ) -> Iterator[BatchResult]:
-    """A task is a thread that waits for a worker, so no worker needs a way to the Prefect API."""
-    if cluster:
-        yield from _as_tasks(batches, cluster.process, workers + 1)
+    """By default a task is a thread that waits for a worker, so no worker needs a way to the Prefect API."""
+    for_elsewhere = (portable(batch, roots) for batch in batches)
+    if _chosen_task_runner():
+        try:
+            with cluster.explained_errors() if cluster else nullcontext():
+                yield from _as_tasks(for_elsewhere, workers + 1)
+        except BrokenExecutor as error:
+            raise RunlakeError(
+                "A process of the task runner died. Nothing was committed. Check that it has enough memory, "
+                "and that the script calls the flow under `if __name__ == '__main__':`."
+            ) from error
+    elif cluster:
+        yield from _as_tasks((partial(cluster.run, read) for read in for_elsewhere), workers + 1)
     elif min(count, workers) <= 1:
-        yield from _as_tasks(batches, process_batch, 1)
+        yield from _as_tasks((partial(process_batch, batch) for batch in batches), 1)
     else:
         with worker_pool(min(count, workers)) as pool:
-            yield from _as_tasks(batches, lambda one: pool.submit(process_batch, one).result(), workers + 1)
+
+            def in_pool(batch: Batch) -> BatchResult:
+                return pool.submit(process_batch, batch).result()
+
+            yield from _as_tasks((partial(in_pool, batch) for batch in batches), workers + 1)
+
+
+def _chosen_task_runner() -> TaskRunner[Any] | None:
+    """The flow's own, if it runs tasks outside this process."""
+    runner = cast(FlowRunContext, get_run_context()).task_runner
+    return None if isinstance(runner, ThreadPoolTaskRunner) else runner
 
 
 def _load(request: Request, cluster: Cluster | None) -> IngestReport:
     with open_load(request) as load:
         _crawl(load)
         workers = request.jobs or (cluster.count_threads() if cluster else load.workers)
-        load.read(partial(_run_batches, workers=workers, cluster=cluster), workers)
+        load.read(partial(_run_batches, roots=request.roots, workers=workers, cluster=cluster), workers)
         report = _commit(load)
         # Before the export, which may fail: no later load finds these findings new.
         outcome.alert(report)
@@ -145,29 +162,39 @@ def ingest_flow(
     reread: bool = False,
     export: str | Path | None = None,
     dask: str | None = None,
+    credentials: str | None = None,
 ) -> IngestReport:
     """Loads the training logs under `sources` into the warehouse, reading only what has changed.
 
     The arguments and the report are those of `runlake.pipeline.ingest`. With `dask`, the address of a Dask
-    scheduler, that cluster's workers read the logs.
+    scheduler, that cluster's workers read the logs. `credentials` names a Prefect block with keys for URLs.
     """
-    resolve = partial(
-        Request.of,
-        sources,
-        warehouse,
-        config=config,
-        include=include,
-        exclude=exclude,
-        jobs=jobs,
-        dry_run=dry_run,
-        restore_forgotten=restore_forgotten,
-        reread=reread,
-        export=export,
-    )
     try:
+        if credentials:
+            sources, warehouse, export = with_credentials(credentials, sources, warehouse, export, config)
+        resolve = partial(
+            Request.of,
+            sources,
+            warehouse,
+            config=config,
+            include=include,
+            exclude=exclude,
+            jobs=jobs,
+            dry_run=dry_run,
+            restore_forgotten=restore_forgotten,
+            reread=reread,
+            export=export,
+        )
         request = _find_sources(resolve)
-        with connect(dask, request.roots) if dask else nullcontext() as cluster:
-            report = until_committed(partial(_load, request, cluster), request.config.lock_wait_seconds)
+        wait_seconds = request.config.lock_wait_seconds
+        try:
+            with cluster_for(dask, _chosen_task_runner()) as cluster:
+                report = until_committed(partial(_load, request, cluster), wait_seconds)
+        except (Locked, Overtaken) as error:
+            if wait_seconds or not deployment.id:
+                raise
+            # Nobody waits for a deployment's report, and its next run does the work.
+            return cast(IngestReport, Cancelled(name="Skipped", message=str(error)))
     except RunlakeError as error:
         outcome.publish_failure(error)
         raise

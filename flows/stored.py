@@ -25,7 +25,16 @@ def storable(value: Any) -> Any:
 
 
 def warehouse_key(root: Root | str) -> str:
-    """Tells warehouses apart on a server that several machines share. Prefect allows only [a-z0-9-]."""
+    """Tells warehouses apart, and is the same on every host."""
+    return _key(root, str(root))
+
+
+def former_key(root: Root | str) -> str:
+    """The key that release 0.1 gave the warehouse on this host."""
+    return _key(root, f"{socket.gethostname()}:{root}")
+
+
+def _key(root: Root | str, identity: str) -> str:
+    """Prefect allows only [a-z0-9-]."""
     name = "-".join(re.findall("[a-z0-9]+", Path(str(root)).name.lower()))[:40] or "lake"
-    digest = hashlib.sha256(os.fsencode(f"{socket.gethostname()}:{root}")).hexdigest()
-    return f"{name}-{digest[:8]}"
+    return f"{name}-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:8]}"

@@ -1,7 +1,9 @@
+import re
 import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -13,7 +15,7 @@ from ..terminal import note, say, warn
 
 if TYPE_CHECKING:
     from ...flows.schedule.cadence import Cadence
-    from ...flows.schedule.serve import Outcome
+    from ...flows.schedule.tick import Outcome
 
 
 @click.command("schedule")
@@ -26,6 +28,13 @@ if TYPE_CHECKING:
 @jobs_option
 @click.option("--export", metavar="DEST", help="Refresh the BI export in DEST when a load changes something.")
 @click.option("--dask", metavar="ADDRESS", help="Read on the Dask cluster with this scheduler.")
+@click.option("--strict", is_flag=True, help="Fail a flow run if a file is rejected. The others still load.")
+@click.option(
+    "--name", metavar="NAME", help="The deployment's name. Default: from the warehouse's path or URL."
+)
+@click.option(
+    "--credentials", metavar="BLOCK", help="Take keys from this Prefect block, such as secret/lake."
+)
 @target_options
 def command(
     target: Target,
@@ -38,6 +47,9 @@ def command(
     jobs: int | None,
     export: str | None,
     dask: str | None,
+    strict: bool,
+    name: str | None,
+    credentials: str | None,
 ) -> None:
     """Load now, and again on a schedule until stopped.
 
@@ -60,16 +72,24 @@ def command(
     }
     with _until_stopped():
         cadence = _cadence(target, every, cron, timezone)
+        name, root = _name(target, name), target.root
         # A mistake ends the command now. What goes wrong later costs only one load.
-        root = Request.of(paths, target.warehouse, **options).warehouse
-        require_warehouse_or_empty(root)
+        if credentials:
+            from ...flows.credentials import check_block_name
+
+            check_block_name(credentials)  # the stores can be tried only once Prefect gives the keys
+        else:
+            Request.of(paths, target.warehouse, **options)
+        if isinstance(root, Path) or not credentials:
+            require_warehouse_or_empty(root)
         if dask:
             require_dask()
         from ...flows.schedule.serve import serving
 
         note("Starting Prefect...")
-        parameters = {"sources": list(paths), "warehouse": address_of(root), "dask": dask, **options}
-        with serving(root, parameters, cadence) as served:
+        parameters = {"sources": list(paths), "warehouse": address_of(root), **options}
+        parameters |= {"dask": dask, "credentials": credentials}
+        with serving(root, parameters, cadence, name) as served:
             say(f"Prefect UI: {served.ui}")
             say(f"Loading {root} now and {cadence.description}, as {served.deployment}. Stop with Ctrl-C.")
             _show(served.outcomes())
@@ -93,6 +113,13 @@ def _cadence(target: Target, every: str | None, cron: str | None, timezone: str 
         if from_file and not timezone:
             raise RunlakeError(f"[schedule] in runlake.toml: {error}") from error
         raise click.UsageError(str(error)) from error
+
+
+def _name(target: Target, given: str | None) -> str | None:
+    name = target.settings.schedule.name if given is None else given
+    if name is not None and not re.fullmatch(r"\w[\w-]{0,99}", name):
+        raise click.UsageError(f"`{name}` cannot name a schedule. Use up to 100 letters, digits, - and _.")
+    return name
 
 
 def _show(outcomes: "Iterator[Outcome]") -> None:

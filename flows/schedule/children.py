@@ -9,11 +9,11 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-_GRACE_SECONDS = 20
+GRACE_SECONDS = 20
 
 
 @contextmanager
@@ -33,7 +33,7 @@ def child(module: str, *arguments: str, **options: Any) -> Iterator["subprocess.
         with suppress(BrokenPipeError):
             process.stdin.close()
         try:
-            process.wait(_GRACE_SECONDS)
+            process.wait(GRACE_SECONDS)
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGKILL)
             process.wait()
@@ -42,12 +42,16 @@ def child(module: str, *arguments: str, **options: Any) -> Iterator["subprocess.
 def follow_parent() -> None:
     """Called in the child, which gets a KeyboardInterrupt when the parent has gone or wants it to stop."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    end_after(lambda: os.read(0, 1), signal.SIGINT)
+
+
+def end_after(wait: Callable[[], object], polite: signal.Signals) -> None:
+    """Once `wait` has returned on a thread, this process is asked to end, and later made to."""
 
     def watch() -> None:
-        while os.read(0, 1024):
-            pass
-        os.kill(os.getpid(), signal.SIGINT)
-        time.sleep(_GRACE_SECONDS)
-        os.killpg(os.getpid(), signal.SIGKILL)
+        wait()
+        os.kill(os.getpid(), polite)
+        time.sleep(GRACE_SECONDS)
+        os.kill(os.getpid(), signal.SIGKILL)
 
     threading.Thread(target=watch, daemon=True).start()

@@ -1,61 +1,59 @@
-"""One flow run of a schedule, in a process of its own, whose crash or memory the schedule does not share.
-
-Reads the run's id and arguments as a line of JSON, and prints its report, its error or both as JSON.
-"""
+"""One load of a schedule. Prefect runs it in a process whose crash or memory the schedule does not share."""
 
 import json
 import logging
-import os
-import sys
-from contextlib import suppress
+import multiprocessing
+import signal
+from functools import wraps
+from pathlib import Path
 from typing import Any
-from uuid import UUID
 
+from prefect import Flow
+
+from ...pipeline.report import ExportFailed, IngestReport
 from ...warehouse.errors import RunlakeError
-from .children import follow_parent
+from ..ingest import ingest_flow
+from .children import end_after
+
+Outcome = IngestReport | RunlakeError
 
 
-def _run(flow_run_id: UUID, parameters: dict[str, Any]) -> dict[str, Any]:
-    from prefect import get_client
-    from prefect.exceptions import Abort, Pause
-    from prefect.flow_engine import run_flow_sync
+def bound_flow(parameters: dict[str, Any], answer: Path) -> Flow[..., Any]:
+    """The flow with these arguments, whatever Prefect has stored. Credentials reach it through a pipe."""
 
-    from ...pipeline.report import ExportFailed, IngestReport
-    from ..direct import quiet_libraries, talking_to_api
-    from ..ingest import ingest_flow
+    @wraps(ingest_flow.fn)
+    def load(*stored: Any, **also_stored: Any) -> Any:
+        return _load(parameters, answer)
 
-    quiet_libraries()
-    try:
-        with talking_to_api():
-            with get_client(sync_client=True) as client:
-                flow_run = client.read_flow_run(flow_run_id)
-            report = run_flow_sync(ingest_flow, flow_run, parameters)
-    except ExportFailed as error:
-        return {"error": str(error), "report": error.report and error.report.model_dump()}
-    except RunlakeError as error:
-        return {"error": str(error)}
-    except (Abort, Pause):
-        report = None
-    if isinstance(report, IngestReport):
-        return {"report": report.model_dump()}
-    return {"error": "It was stopped in Prefect."}
+    return Flow(load, name=ingest_flow.name, validate_parameters=False, persist_result=False)
 
 
-def main() -> None:
-    order = json.loads(sys.stdin.readline() or "null")
-    if order is None:
-        return
-    follow_parent()
-    # Whatever a library prints must not end up in the answer.
-    answer = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
+def _load(parameters: dict[str, Any], answer: Path) -> Any:
+    parent = multiprocessing.parent_process()
+    assert parent
+    end_after(parent.join, signal.SIGTERM)
+    logging.getLogger("distributed").addHandler(logging.NullHandler())
     logger = logging.getLogger("runlake")
     logger.addHandler(logging.StreamHandler())
     logger.propagate = False
-    with answer:
-        json.dump(_run(UUID(order["flow_run_id"]), order["parameters"]), answer)
+    try:
+        result = ingest_flow.fn(**parameters)
+    except RunlakeError as error:
+        report = error.report if isinstance(error, ExportFailed) else None
+        answer.write_text(json.dumps({"error": str(error), "report": report and report.model_dump()}))
+        raise
+    if isinstance(result, IngestReport):
+        answer.write_text(json.dumps({"report": result.model_dump()}))
+    return result
 
 
-if __name__ == "__main__":
-    with suppress(KeyboardInterrupt):
-        main()
+def outcome_in(answer: Path) -> Outcome | None:
+    """None if the load did not get as far as telling."""
+    try:
+        told = json.loads(answer.read_text())
+    except (FileNotFoundError, ValueError):
+        return None
+    if not told["report"]:
+        return RunlakeError(told["error"])
+    report = IngestReport(**told["report"])
+    return ExportFailed(told["error"], report) if "error" in told else report

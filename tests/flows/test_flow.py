@@ -63,11 +63,12 @@ def stored_by(api):
         return "\n".join(database.iterdump())
 
 
-def test_the_flow_takes_the_arguments_of_ingest_and_dask(flow):
+def test_the_flow_takes_the_arguments_of_ingest_and_its_own(flow):
     def defaults(function):
         return [(name, one.default, one.kind) for name, one in inspect.signature(function).parameters.items()]
 
-    assert defaults(flow.fn) == [*defaults(ingest), ("dask", None, inspect.Parameter.KEYWORD_ONLY)]
+    own = [(name, None, inspect.Parameter.KEYWORD_ONLY) for name in ("dask", "credentials")]
+    assert defaults(flow.fn) == [*defaults(ingest), *own]
 
 
 def test_the_same_rows_with_and_without_prefect(flow, api, lake, tmp_path, monkeypatch):

@@ -134,7 +134,15 @@ class Command:
         self.until(lambda: self.output.count(text) >= times)
 
     def descendants(self):
-        return psutil.Process(self.process.pid).children(recursive=True)
+        """Python's resource tracker aside, which ends by itself just after the command."""
+        children = psutil.Process(self.process.pid).children(recursive=True)
+        return [child for child in children if not _is_resource_tracker(child)]
+
+
+def _is_resource_tracker(process):
+    with suppress(psutil.NoSuchProcess):
+        return "multiprocessing.resource_tracker" in " ".join(process.cmdline())
+    return False
 
 
 def is_running(process):
