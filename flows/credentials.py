@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -55,9 +56,12 @@ def with_credentials(
     return locations[:-2], locations[-2], locations[-1] or None
 
 
+def is_block_name(block: object) -> bool:
+    return isinstance(block, str) and bool(re.fullmatch("(secret|aws-credentials)/[a-z0-9-]+", block))
+
+
 def check_block_name(block: str) -> None:
-    kind, _, name = block.partition("/")
-    if kind not in ("secret", "aws-credentials") or not name.replace("-", "").isalnum():
+    if not is_block_name(block):
         # Not quoted: it may be the credential itself.
         raise RunlakeError("`credentials` names a Prefect block: secret/NAME or aws-credentials/NAME.")
 

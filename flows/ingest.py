@@ -28,7 +28,7 @@ from ..warehouse.errors import Locked, RunlakeError
 from ..warehouse.storage.races import Overtaken, until_committed
 from . import outcome
 from .cluster import Cluster, Read, cluster_for, portable
-from .credentials import with_credentials
+from .credentials import is_block_name, with_credentials
 from .stored import storable
 
 _RETRY_DELAYS = [1.0, 4.0, 15.0]
@@ -139,6 +139,8 @@ class _IngestFlow(Flow[..., IngestReport]):
     """Stores its parameters without the credentials that a URL may hold."""
 
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        if parameters.get("credentials") and not is_block_name(parameters["credentials"]):
+            parameters = parameters | {"credentials": "<redacted>"}
         return super().serialize_parameters(storable(parameters))
 
     def with_options(self, **options: Any) -> "_IngestFlow":

@@ -1,10 +1,9 @@
 # ruff: noqa: F811
-import subprocess
 import sys
-import threading
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import pytest
+from dask_cluster import Dask
 from lakes import EXAMPLES, Lake
 from prefect_server import all_rows, api, eventually, free_port  # noqa: F401
 from trainer_logs import entries, write_file, write_state
@@ -13,82 +12,6 @@ from runlake import flows
 from runlake.flows import cluster
 from runlake.pipeline.workers import batch
 from runlake.warehouse.errors import RunlakeError
-
-# Keeps what each worker is sent, and holds up a worker that has a file `hold-PID`.
-SPY = """
-import functools, inspect, os, pathlib, pickle, time, uuid
-from runlake.flows import cluster
-
-folder, read_batch = pathlib.Path.cwd(), inspect.unwrap(cluster.read_batch)
-
-@functools.wraps(read_batch)
-def spy(*arguments):
-    (folder / f"got-{os.getpid()}-{uuid.uuid4()}").write_bytes(pickle.dumps(arguments))
-    while (folder / f"hold-{os.getpid()}").exists():
-        time.sleep(0.1)
-    return read_batch(*arguments)
-
-cluster.read_batch = spy
-"""
-
-
-class Dask:
-    """A scheduler and its workers, each in a process of its own."""
-
-    def __init__(self, folder, stack):
-        self.folder, self._stack = folder, stack
-        port = free_port()
-        self.address = f"tcp://127.0.0.1:{port}"
-        self.scheduler = self._start("scheduler", "--port", str(port))
-        self.workers = []
-        (folder / "spy.py").write_text(SPY)
-
-    def _start(self, *arguments):
-        local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-        with (self.folder / "log").open("ab") as log:
-            process = subprocess.Popen(
-                [sys.executable, "-m", "dask", *arguments, *local], cwd=self.folder, stdout=log, stderr=log
-            )
-        self._stack.callback(process.wait)
-        self._stack.callback(process.kill)
-        return process
-
-    def keep_workers(self, count):
-        from distributed import Client
-
-        self.workers = [worker for worker in self.workers if worker.poll() is None]
-        options = ["--nthreads", "1", "--no-nanny", "--preload", "spy.py", "--local-directory", "scratch"]
-        while len(self.workers) < count:
-            self.workers.append(self._start("worker", self.address, *options))
-        with Client(self.address, timeout=300, set_as_default=False) as client:
-            eventually(lambda: len(client.nthreads()) == count)
-        for record in self.folder.glob("got-*"):
-            record.unlink()
-
-    def received(self, worker):
-        return list(self.folder.glob(f"got-{worker.pid}-*"))
-
-    @contextmanager
-    def killing(self, victim, busy):
-        """Kills a process as soon as one of the busy workers is in the middle of a batch."""
-        holds = [self.folder / f"hold-{worker.pid}" for worker in busy]
-        for hold in holds:
-            hold.touch()
-
-        def kill():
-            eventually(lambda: over.is_set() or any(map(self.received, busy)))
-            victim.kill()
-            victim.wait()
-            for hold in holds:
-                hold.unlink()
-
-        over, thread = threading.Event(), threading.Thread(target=kill)
-        thread.start()
-        try:
-            yield
-        finally:
-            over.set()
-            thread.join()
 
 
 @pytest.fixture(scope="module")
@@ -118,6 +41,18 @@ def test_the_same_rows_as_a_local_load_and_no_worker_hears_of_the_warehouse(dask
     assert all(map(dask.received, dask.workers))
     sent = b"".join(record.read_bytes() for record in dask.folder.glob("got-*"))
     assert bytes(src) in sent and bytes(lake.path) not in sent
+
+
+def test_the_same_rows_from_a_dask_task_runner(dask, api, lake, tmp_path):
+    from prefect_dask import DaskTaskRunner
+
+    flows.ingest_flow.with_options(task_runner=DaskTaskRunner(address=dask.address))(EXAMPLES, lake.path)
+
+    local = Lake(tmp_path / "local")
+    local.ingest(EXAMPLES, jobs=1)
+    assert all_rows(lake) == all_rows(local)
+    assert all(map(dask.received, dask.workers))
+    eventually(lambda: len(api.task_runs(api.flow_runs(lake)[0], "read-batch")) == 8)
 
 
 def test_the_same_rows_when_a_worker_is_killed_midway(dask, lake, tmp_path):

@@ -58,11 +58,6 @@ def gone_nan(seed):
     return entries(30, seed) + broken
 
 
-def stored_by(api):
-    with closing(sqlite3.connect(f"file:{api.home}/prefect.db?mode=ro", uri=True)) as database:
-        return "\n".join(database.iterdump())
-
-
 def test_the_flow_takes_the_arguments_of_ingest_and_its_own(flow):
     def defaults(function):
         return [(name, one.default, one.kind) for name, one in inspect.signature(function).parameters.items()]
@@ -86,6 +81,37 @@ def test_the_same_rows_with_and_without_prefect(flow, api, lake, tmp_path, monke
     eventually(lambda: len(api.task_runs(run, "read-batch")) == report.runs_new == 8)
     again = flow(EXAMPLES.iterdir(), lake.path)
     assert (again.snapshot, again.runs_unchanged) == (None, 8)
+
+
+def test_the_same_rows_from_prefects_process_pool(flow, api, src, lake, tmp_path, monkeypatch):
+    from prefect.task_runners import ProcessPoolTaskRunner
+
+    plain = Lake(tmp_path / "plain")
+    monkeypatch.setattr(batch, "_BATCH_BYTES", 1)
+    for steps in (5, 9):
+        for seed in range(3):
+            write_state(src / f"run{seed}", entries(steps, seed))
+        plain.ingest(src, jobs=1)
+        with monkeypatch.context() as patch:
+            opened = fail_reads(patch, {})
+            flow.with_options(task_runner=ProcessPoolTaskRunner(2))(src, lake.path)
+        assert not opened, "the flow's own process has read the logs"
+
+    assert all_rows(lake) == all_rows(plain)
+    eventually(lambda: len(api.task_runs(api.flow_runs(lake)[0], "read-batch")) == 3)
+
+
+def test_a_task_runner_whose_process_dies_is_a_clear_error(flow, src, lake):
+    from prefect.task_runners import ProcessPoolTaskRunner
+
+    write_state(src / "run", entries(5))
+    dying = flow.with_options(task_runner=ProcessPoolTaskRunner(1, initializer=os._exit, initargs=(1,)))
+
+    with pytest.raises(RunlakeError, match="A process of the task runner died"):
+        dying(src, lake.path)
+    with pytest.raises(RunlakeError, match="either `dask` or a ProcessPoolTaskRunner"):
+        dying(src, lake.path, dask=f"127.0.0.1:{free_port()}")
+    assert not (lake.path / "current").exists()
 
 
 def test_batches_and_their_results_do_not_pile_up_in_memory(flow, src, lake, monkeypatch):
@@ -275,7 +301,7 @@ def test_credentials_in_a_url_do_not_reach_prefect(flow, api, src, lake, bucket,
     assert api.flow_runs(lake)[0]["parameters"]["sources"] == [f"{bucket.url}/runs"]
     failed = {"flow_run_id": {"any_": [api.flow_runs(lake)[1]["id"]]}}
     eventually(lambda: any("Finished" in log["message"] for log in api.post("logs/filter", logs=failed)))
-    assert [text for text in (KEY, SECRET, "wrongsecret") if text in stored_by(api)] == []
+    assert [text for text in (KEY, SECRET, "wrongsecret") if text in api.everything()] == []
 
 
 def test_stored_parameters_hold_no_credentials(flow):

@@ -1,8 +1,11 @@
 # ruff: noqa: F811
+import hashlib
 import os
 import re
 import signal
 import socket
+import sqlite3
+from contextlib import closing
 from datetime import datetime, timedelta
 from itertools import pairwise
 
@@ -163,6 +166,73 @@ def test_a_url_keeps_its_credentials_from_prefect_but_not_from_the_load(
     assert SECRET not in f"{deployment} {run} {schedule.output}"
 
 
+def deployments(api, lake):
+    found = api.post("deployments/filter")
+    return {one["name"]: one for one in found if one["parameters"].get("warehouse") == str(lake.path)}
+
+
+def name_in_release_0_1(lake, host):
+    return "lake-" + hashlib.sha256(f"{host}:{lake.path}".encode()).hexdigest()[:8]
+
+
+def test_a_schedule_on_another_host_takes_over_the_deployment(api, start, src, lake, tmp_path):
+    write_state(src / "run", entries(10))
+
+    def pod(host):
+        write_file(
+            tmp_path / host / "sitecustomize.py", f"import socket\nsocket.gethostname = lambda: {host!r}"
+        )
+        own = {"PYTHONPATH": str(tmp_path / host), "PREFECT_HOME": str(tmp_path / host)}
+        return start("schedule", src, "-w", lake.path, "--every", "1d", PREFECT_API_URL=api.url, **own)
+
+    old = pod("pod-a")
+    old.until_output("Wrote snapshot 1")
+    new = pod("pod-b")
+    new.until_output("Nothing changed")
+
+    assert old.process.wait(180) == 1 and "Another schedule has taken over" in old.output
+    (deployment,) = deployments(api, lake).values()
+    assert not deployment["paused"]
+
+    httpx.delete(f"{api.url}/deployments/{deployment['id']}").raise_for_status()
+    assert new.process.wait(180) == 1 and "was deleted in Prefect" in new.output
+
+
+def test_a_named_schedule_pauses_what_release_0_1_left(api, start, src, lake, tmp_path):
+    write_state(src / "run", entries(10))
+    here, dead, alive = (name_in_release_0_1(lake, host) for host in (socket.gethostname(), "dead", "alive"))
+    flow_id = api.post("flows/", name="runlake-ingest")["id"]
+    for name in (here, dead, alive, "by-hand"):
+        description = "Mine." if name == "by-hand" else "Served by `runlake schedule`, every 1d."
+        parameters = {"warehouse": str(lake.path)}
+        left = api.post(
+            "deployments/", name=name, flow_id=flow_id, description=description, parameters=parameters
+        )
+        api.post(f"deployments/{left['id']}/create_flow_run", state={"type": "RUNNING"})
+    with closing(sqlite3.connect(api.home / "prefect.db", timeout=120)) as database, database:
+        aged = "update deployment set last_polled = '2020-01-01 00:00:00.000000' where name in (?, 'by-hand')"
+        database.execute(aged, [dead])
+    write_file(tmp_path / "prefect" / "runlake" / here / "prefect.db", "its automations")
+
+    schedule = start(
+        "schedule", src, "-w", lake.path, "--every", "1d", "--name", "team", PREFECT_API_URL=api.url
+    )
+    schedule.until_output("Wrote snapshot 1")
+
+    assert "as runlake-ingest/team" in schedule.output and f"Paused runlake-ingest/{dead}" in schedule.output
+    found = deployments(api, lake)
+    states = {run["deployment_id"]: run["state_name"] for run in api.flow_runs(lake)}
+    assert {name: (one["paused"], states[one["id"]]) for name, one in found.items()} == {
+        here: (True, "Crashed"),
+        dead: (True, "Crashed"),
+        alive: (False, "Running"),
+        "by-hand": (False, "Running"),
+        "team": (False, "Completed"),
+    }
+    (folder,) = (tmp_path / "prefect" / "runlake").iterdir()
+    assert folder.name != here and (folder / "prefect.db").read_text() == "its automations"
+
+
 @pytest.mark.parametrize(
     ("text", "seconds"), [("30s", 30), ("10m", 600), ("1h30m", 5400), ("1.5 hours", 5400), ("1d 5min", 86700)]
 )
@@ -182,6 +252,7 @@ def test_intervals(text, seconds):
         (["--every", "999999999d"], "between a second and a year"),
         *((["--cron", text], "is no cron expression") for text in ("* * *", "61 * * * *", "")),
         (["--cron", "0 6 * * *", "--timezone", "Paris"], "is no time zone"),
+        *((["--every", "1m", "--name", text], "cannot name a schedule") for text in ("", "a/b", "50%")),
     ],
 )
 def test_a_mistaken_schedule_is_wrong_usage(src, lake, options, message):

@@ -3,9 +3,10 @@
 import contextvars
 import os
 import socket
+import sqlite3
 import subprocess
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -66,9 +67,15 @@ class Api:
         (artifact,) = (one for one in artifacts if one["type"] == "markdown")
         return artifact["data"]
 
-    def alerts(self, lake):
+    def alerts(self, lake, name="runlake.finding.critical"):
         of_lake = {"labels": {"runlake.warehouse": str(lake.path)}}
-        return self.post("events/filter", filter={"resource": of_lake})["events"]
+        wanted = {"resource": of_lake, "event": {"name": [name]}, "order": "ASC"}
+        return self.post("events/filter", filter=wanted)["events"]
+
+    def everything(self):
+        """All that the server has stored, as text."""
+        with closing(sqlite3.connect(f"file:{self.home}/prefect.db?mode=ro", uri=True)) as database:
+            return "\n".join(database.iterdump())
 
 
 @pytest.fixture
