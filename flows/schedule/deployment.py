@@ -95,6 +95,12 @@ class Deployment:
     def state_of(self, run_id: UUID) -> State | None:
         return self._client.read_flow_run(run_id).state
 
+    def cancel(self, run_id: UUID) -> None:
+        with suppress(httpx.HTTPError, ObjectNotFound):
+            if (state := self.state_of(run_id)) and (state.is_crashed() or not state.is_final()):
+                stopped = Cancelled(message="The schedule was stopped.")
+                self._client.set_flow_run_state(run_id, stopped, force=True)
+
     def _skip(self, run_id: UUID, reason: str) -> None:
         self._client.set_flow_run_state(run_id, Cancelled(name="Skipped", message=reason), force=True)
 

@@ -139,6 +139,9 @@ class Served:
         self._answer.unlink(missing_ok=True)
         try:
             _poll_once(self._runner)
+        except KeyboardInterrupt:
+            self._deployment.cancel(run_id)  # the runner's one poll may end before it has said so
+            raise
         except RuntimeError as error:  # such as a proxy that lets no websocket through
             return outcome_in(self._answer) or api_error(error)
         if outcome := outcome_in(self._answer):

@@ -119,6 +119,8 @@ def _serving(
 ) -> Iterator[OwnServer]:
     address, log = f"http://{_HOST}:{listener.getsockname()[1]}", folder / "server.log"
     environment |= {"PREFECT_API_URL": f"{address}/api", "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
+    # A flow run waits until its events are stored, which by default takes up to five seconds.
+    environment.setdefault("PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL", "1")
     # A cluster's HTTP proxy cannot reach this machine's loopback.
     exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
     if exempt != "*":

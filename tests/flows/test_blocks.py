@@ -1,5 +1,6 @@
 # ruff: noqa: F811
 import json
+from functools import cache
 from urllib.parse import quote
 
 import pytest
@@ -18,7 +19,8 @@ def saved(value):
     return "secret/keys"
 
 
-def saved_aws(**fields):
+@cache
+def aws_block():
     """As prefect-aws stores its block."""
     from prefect.blocks.core import Block
     from pydantic import SecretStr
@@ -30,7 +32,11 @@ def saved_aws(**fields):
         aws_client_parameters: dict[str, str | None] | None = None
         assume_role_arn: str | None = None
 
-    AwsCredentials(**fields).save("keys", overwrite=True)
+    return AwsCredentials
+
+
+def saved_aws(**fields):
+    aws_block()(**fields).save("keys", overwrite=True)
     return "aws-credentials/keys"
 
 

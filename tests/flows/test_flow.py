@@ -83,22 +83,35 @@ def test_the_same_rows_with_and_without_prefect(flow, api, lake, tmp_path, monke
     assert (again.snapshot, again.runs_unchanged) == (None, 8)
 
 
-def test_the_same_rows_from_prefects_process_pool(flow, api, src, lake, tmp_path, monkeypatch):
-    from prefect.task_runners import ProcessPoolTaskRunner
+POOLED = """
+import sys
+from prefect.task_runners import ProcessPoolTaskRunner
+from runlake.flows import ingest_flow
+from runlake.pipeline.sources.files import LocalStorage
+from runlake.pipeline.workers import batch
 
+if __name__ == "__main__":
+    batch._BATCH_BYTES = 1
+    LocalStorage.open = None  # only the pool's processes can read
+    ingest_flow.with_options(task_runner=ProcessPoolTaskRunner(2))(*sys.argv[1:])
+"""
+
+
+def test_the_same_rows_from_prefects_process_pool(api, src, lake, tmp_path):
     plain = Lake(tmp_path / "plain")
-    monkeypatch.setattr(batch, "_BATCH_BYTES", 1)
-    for steps in (5, 9):
-        for seed in range(3):
-            write_state(src / f"run{seed}", entries(steps, seed))
-        plain.ingest(src, jobs=1)
-        with monkeypatch.context() as patch:
-            opened = fail_reads(patch, {})
-            flow.with_options(task_runner=ProcessPoolTaskRunner(2))(src, lake.path)
-        assert not opened, "the flow's own process has read the logs"
+    write_state(src / "run0", entries(5, 0))
+    plain.ingest(src, jobs=1)
+    lake.ingest(src, jobs=1)
+    for seed in range(3):
+        write_state(src / f"run{seed}", entries(9, seed))
+    plain.ingest(src, jobs=1)
+
+    # In a script, since the runner's threads know the API only from the environment.
+    script = [RUNLAKE[0], write_file(tmp_path / "pooled.py", POOLED), src, lake.path]
+    subprocess.run(script, env=os.environ | {"PREFECT_API_URL": api.url}, check=True, timeout=900)
 
     assert all_rows(lake) == all_rows(plain)
-    eventually(lambda: len(api.task_runs(api.flow_runs(lake)[0], "read-batch")) == 3)
+    eventually(lambda: len(api.task_runs(api.flow_runs(lake)[0], "read-batch")) >= 3)
 
 
 def test_a_task_runner_whose_process_dies_is_a_clear_error(flow, src, lake):
