@@ -14,8 +14,8 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, cast
 from uuid import uuid4
 
-from ..pipeline.crawl.crawler import Root
 from ..pipeline.sources.files import LocalStorage, native_path
+from ..pipeline.sources.named import Root
 from ..pipeline.workers.batch import process_batch
 from ..pipeline.workers.messages import Batch, BatchResult
 from ..warehouse.errors import RunlakeError

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import httpx
@@ -13,6 +13,7 @@ from prefect.settings import get_current_settings
 
 from ..pipeline.report import IngestReport
 from .cluster import require_dask
+from .events import ON_TEMPORARY_SERVER
 from .ingest import ingest_flow
 from .schedule.server import api_error, has_configured_api, temporary_server
 
@@ -24,7 +25,11 @@ def run_flow(**parameters: Any) -> IngestReport:
     if parameters.get("dask"):
         require_dask()
     quiet_libraries()
-    with nullcontext() if has_configured_api() else temporary_server(), _talking_to_api():
+    with ExitStack() as stack:
+        if not has_configured_api():
+            stack.enter_context(temporary_server())
+            stack.callback(ON_TEMPORARY_SERVER.reset, ON_TEMPORARY_SERVER.set(True))
+        stack.enter_context(_talking_to_api())
         return ingest_flow(**parameters)
 
 

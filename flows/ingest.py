@@ -17,18 +17,21 @@ from prefect.states import Cancelled
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 from prefect.utilities.annotations import quote
 
-from ..pipeline.crawl.crawler import Root
+from ..pipeline.attempts import recorded_attempt, root_to_record_in
 from ..pipeline.load import Load, open_load
 from ..pipeline.report import IngestReport
 from ..pipeline.request import Request
+from ..pipeline.sources.named import Root
 from ..pipeline.workers.batch import process_batch
 from ..pipeline.workers.messages import Batch, BatchResult
 from ..pipeline.workers.pool import worker_pool
+from ..warehouse import location
 from ..warehouse.errors import Locked, RunlakeError
 from ..warehouse.storage.races import Overtaken, until_committed
 from . import outcome
 from .cluster import Cluster, Read, cluster_for, portable
 from .credentials import is_block_name, with_credentials
+from .events import deliver_notices
 from .stored import storable
 
 _RETRY_DELAYS = [1.0, 4.0, 15.0]
@@ -41,6 +44,10 @@ class _TransientReadError(Exception):
 def _is_transient(task: Any, run: Any, state: State) -> bool:
     """A bad file, a wrong path or a wrong key would only fail again."""
     return getattr(state.data, "transient", False)
+
+
+def _will_retry() -> bool:
+    return task_run.run_count <= len(_RETRY_DELAYS)
 
 
 # The warehouse knows what has been loaded. A cached task would only hide that a file has changed.
@@ -59,14 +66,14 @@ def _find_sources(request: Callable[[], Request]) -> Request:
 
 @task(name="crawl", **_RETRIED)
 def _crawl(load: Load) -> None:
-    load.crawl()
+    load.crawl(will_retry=_will_retry())
 
 
 @task(name="read-batch", **_RETRIED)
 def _read_batch(read: Read) -> BatchResult:
     result = read()
     # The last attempt stands: what failed in it is rejected until the next load, and the rest is loaded.
-    if (paths := result.transient_errors) and task_run.run_count <= len(_RETRY_DELAYS):
+    if (paths := result.transient_errors) and _will_retry():
         raise _TransientReadError(f"Could not read {len(paths):,} of the batch's files, such as {paths[0]}")
     return result
 
@@ -128,11 +135,29 @@ def _load(request: Request, cluster: Cluster | None) -> IngestReport:
         workers = request.jobs or (cluster.count_threads() if cluster else load.workers)
         load.read(partial(_run_batches, roots=request.roots, workers=workers, cluster=cluster), workers)
         report = _commit(load)
-        # Before the export, which may fail: no later load finds these findings new.
-        outcome.alert(report)
         if request.export:
             _export(load, cast(IngestReport, quote(report)))
+        load.conclude(report)
         return report
+
+
+def _attempt(
+    resolve: Callable[[], Request], root: location.Root | None, dask: str | None
+) -> IngestReport | State:
+    request = None
+    try:
+        with recorded_attempt(root) as attempt:
+            request = _find_sources(resolve)
+            attempt.sources = request.sources.paths
+            with cluster_for(dask, _chosen_task_runner()) as cluster:
+                load = partial(_load, request, cluster)
+                attempt.report = until_committed(load, request.config.lock_wait_seconds)
+            return attempt.report
+    except (Locked, Overtaken) as error:
+        if not deployment.id or not request or request.config.lock_wait_seconds:
+            raise
+        # Nobody waits for a deployment's report, and its next run does the work.
+        return Cancelled(name="Skipped", message=str(error))
 
 
 class _IngestFlow(Flow[..., IngestReport]):
@@ -163,6 +188,7 @@ def ingest_flow(
     restore_forgotten: bool = False,
     reread: bool = False,
     export: str | Path | None = None,
+    strict: bool = False,
     dask: str | None = None,
     credentials: str | None = None,
 ) -> IngestReport:
@@ -171,9 +197,11 @@ def ingest_flow(
     The arguments and the report are those of `runlake.pipeline.ingest`. With `dask`, the address of a Dask
     scheduler, that cluster's workers read the logs. `credentials` names a Prefect block with keys for URLs.
     """
+    root = None
     try:
         if credentials:
             sources, warehouse, export = with_credentials(credentials, sources, warehouse, export, config)
+        root = root_to_record_in(warehouse, config, dry_run)
         resolve = partial(
             Request.of,
             sources,
@@ -186,19 +214,16 @@ def ingest_flow(
             restore_forgotten=restore_forgotten,
             reread=reread,
             export=export,
+            strict=strict,
         )
-        request = _find_sources(resolve)
-        wait_seconds = request.config.lock_wait_seconds
-        try:
-            with cluster_for(dask, _chosen_task_runner()) as cluster:
-                report = until_committed(partial(_load, request, cluster), wait_seconds)
-        except (Locked, Overtaken) as error:
-            if wait_seconds or not deployment.id:
-                raise
-            # Nobody waits for a deployment's report, and its next run does the work.
-            return cast(IngestReport, Cancelled(name="Skipped", message=str(error)))
-    except RunlakeError as error:
-        outcome.publish_failure(error)
+        result = _attempt(resolve, root, dask)
+    except Exception as error:
+        # What was committed, by this run or by any other writer, is news all the same.
+        deliver_notices(root)
+        if isinstance(error, RunlakeError):
+            outcome.publish_failure(error)
         raise
-    outcome.publish(report)
-    return report
+    if isinstance(result, IngestReport):
+        deliver_notices(root)
+        outcome.publish(result)
+    return cast(IngestReport, result)

@@ -1,34 +1,16 @@
-"""What a flow run leaves in Prefect: an artifact, and an event for each new critical finding."""
+"""The artifact that a flow run leaves in Prefect."""
 
 import re
 
 from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
-from prefect.events import emit_event
 
-from ..pipeline.report import ExportFailed, FileProblem, Finding, IngestReport
+from ..pipeline.report import FileProblem, Finding, IngestReport, LoadFailed
 from ..warehouse.errors import RunlakeError
-from .stored import storable, warehouse_key
-
-CRITICAL_FINDING = "runlake.finding.critical"
+from .stored import warehouse_key
 
 _ITEMS_SHOWN = 100
 _SEVERITIES = {"critical": 0, "warning": 1}
-
-
-def alert(report: IngestReport) -> None:
-    for finding in report.new_findings:
-        if finding.severity == "critical":
-            emit_event(
-                CRITICAL_FINDING,
-                resource={
-                    "prefect.resource.id": f"runlake.run.{finding.run_id}",
-                    "prefect.resource.name": finding.name,
-                    "runlake.check": finding.check_name,
-                    "runlake.warehouse": storable(report.warehouse),
-                },
-                payload=finding.model_dump(mode="json"),
-            )
 
 
 def publish(report: IngestReport, preface: str = "") -> None:
@@ -44,11 +26,17 @@ def publish(report: IngestReport, preface: str = "") -> None:
 
 
 def publish_failure(error: RunlakeError) -> None:
-    reason = f"{_literal(str(error))}\n\n"
-    if isinstance(error, ExportFailed) and error.report:
-        publish(error.report, preface=reason)
+    reason = "".join(f"{_literal(line)}\n\n" for line in str(error).splitlines())
+    if report := report_in(error):
+        publish(report, preface=reason)
     else:
         create_markdown_artifact(reason, description="The load failed.")
+
+
+def report_in(error: RunlakeError) -> IngestReport | None:
+    """What a failed load did all the same. One that reached no source did nothing."""
+    report = error.report if isinstance(error, LoadFailed) else None
+    return report if report and (report.snapshot or report.runs_unchanged or report.rejected) else None
 
 
 def _markdown(report: IngestReport) -> str:

@@ -88,7 +88,7 @@ def command(
 
         note("Starting Prefect...")
         parameters = {"sources": list(paths), "warehouse": address_of(root), **options}
-        parameters |= {"dask": dask, "credentials": credentials}
+        parameters |= {"strict": strict, "dask": dask, "credentials": credentials}
         with serving(root, parameters, cadence, name) as served:
             say(f"Prefect UI: {served.ui}")
             say(f"Loading {root} now and {cadence.description}, as {served.deployment}. Stop with Ctrl-C.")
@@ -123,12 +123,12 @@ def _name(target: Target, given: str | None) -> str | None:
 
 
 def _show(outcomes: "Iterator[Outcome]") -> None:
-    from ...pipeline.report import ExportFailed
+    from ...pipeline.report import LoadFailed
 
     known: set[str] = set()
     for outcome in outcomes:
         now = time.strftime("%Y-%m-%d %H:%M:%S")
-        report = outcome.report if isinstance(outcome, ExportFailed) else outcome
+        report = outcome.report if isinstance(outcome, LoadFailed) else outcome
         if report and not isinstance(report, RunlakeError):
             # The same broken file would otherwise fill the log, tick after tick.
             fresh = {

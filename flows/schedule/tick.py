@@ -10,9 +10,10 @@ from typing import Any
 
 from prefect import Flow
 
-from ...pipeline.report import ExportFailed, IngestReport
+from ...pipeline.report import IngestReport, LoadFailed
 from ...warehouse.errors import RunlakeError
 from ..ingest import ingest_flow
+from ..outcome import report_in
 from .children import end_after
 
 Outcome = IngestReport | RunlakeError
@@ -39,7 +40,7 @@ def _load(parameters: dict[str, Any], answer: Path) -> Any:
     try:
         result = ingest_flow.fn(**parameters)
     except RunlakeError as error:
-        report = error.report if isinstance(error, ExportFailed) else None
+        report = report_in(error)
         answer.write_text(json.dumps({"error": str(error), "report": report and report.model_dump()}))
         raise
     if isinstance(result, IngestReport):
@@ -56,4 +57,4 @@ def outcome_in(answer: Path) -> Outcome | None:
     if not told["report"]:
         return RunlakeError(told["error"])
     report = IngestReport(**told["report"])
-    return ExportFailed(told["error"], report) if "error" in told else report
+    return LoadFailed(told["error"], report) if "error" in told else report

@@ -1,14 +1,12 @@
 # ruff: noqa: F811
 import errno
 import gc
-import http.server
 import inspect
 import json
 import os
 import shutil
 import sqlite3
 import subprocess
-import threading
 import weakref
 from collections import Counter
 from contextlib import closing
@@ -22,9 +20,11 @@ from trainer_logs import entries, write_file, write_state
 
 from runlake import flows
 from runlake.pipeline import ingest, load
+from runlake.pipeline.report import LoadFailed
 from runlake.pipeline.sources.files import LocalStorage
 from runlake.pipeline.workers import batch
 from runlake.warehouse.errors import RunlakeError
+from runlake.warehouse.storage.attempts import read_attempts
 from runlake.warehouse.storage.transaction import writing
 from runlake.warehouse.stores import StoreError
 
@@ -51,11 +51,6 @@ def fail_reads(monkeypatch, failures):
 
     monkeypatch.setattr(LocalStorage, "open", flaky_open)
     return opened
-
-
-def gone_nan(seed):
-    broken = [entry | {"loss": float("nan")} for entry in entries(range(31, 41), seed)]
-    return entries(30, seed) + broken
 
 
 def test_the_flow_takes_the_arguments_of_ingest_and_its_own(flow):
@@ -220,83 +215,27 @@ def test_a_failed_load_leaves_its_reason(flow, api, lake):
     assert run["state_type"] == "FAILED" and "nowhere does not exist" in api.artifact(run)
 
 
+def test_strict_and_a_missing_source_fail_the_run_after_the_rest_has_loaded(flow, api, src, lake):
+    write_state(src / "good", entries(5))
+    write_file(src / "bad" / "trainer_state.json", "{")
+
+    with pytest.raises(LoadFailed, match="1 file rejected"):
+        flow(src, lake.path, strict=True)
+    with pytest.raises(LoadFailed, match="nowhere does not exist"):
+        flow([src, "nowhere"], lake.path)
+    flow(src, lake.path)
+
+    assert lake.column("select name from runs") == ["good"]
+    runs = api.flow_runs(lake)
+    assert [run["state_type"] for run in runs] == ["FAILED", "FAILED", "COMPLETED"]
+    assert "| New runs | 1 |" in api.artifact(runs[0]) and "nowhere does not exist" in api.artifact(runs[1])
+    assert sorted(attempt.outcome for attempt in read_attempts(lake.path)) == ["failed", "failed", "idle"]
+
+
 def test_a_source_whose_name_is_not_utf8(flow, src, lake):
     folder = src / os.fsdecode(b"caf\xe9")
     write_state(folder, entries(5))
     assert flow(folder, lake.path).runs_new == 1
-
-
-@pytest.fixture
-def webhook():
-    received = []
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_POST(self):
-            received.append(self.rfile.read(int(self.headers["Content-Length"])).decode())
-            self.send_response(200)
-            self.end_headers()
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/", received
-        server.shutdown()
-
-
-def test_each_new_critical_finding_fires_an_automation_once(flow, api, src, lake, webhook):
-    from prefect.automations import Automation, EventTrigger, SendNotification
-    from prefect.blocks.notifications import CustomWebhookNotificationBlock
-
-    url, received = webhook
-    block = CustomWebhookNotificationBlock(name="chat", url=url, json_data={"text": "{{body}}"})
-    Automation(
-        name="Critical finding",
-        trigger=EventTrigger(
-            expect={"runlake.finding.critical"},
-            match={"runlake.warehouse": str(lake.path)},
-            for_each={"prefect.resource.id", "runlake.check"},
-        ),
-        actions=[
-            SendNotification(
-                block_document_id=block.save("chat", overwrite=True),
-                body="{{ event.payload.name }}: {{ event.payload.check_name }}",
-            )
-        ],
-    ).create()
-    write_state(src / "old", gone_nan(0))
-    for seed in (1, 2):
-        write_state(src / f"run{seed}", entries(30, seed))
-    assert flow(src, lake.path).new_findings == []
-
-    for seed in (1, 2):
-        write_state(src / f"run{seed}", gone_nan(seed))
-    report = flow(src, lake.path)
-    flow(src, lake.path)
-
-    critical = [finding for finding in report.new_findings if finding.severity == "critical"]
-    assert {finding.name for finding in critical} == {"run1", "run2"}
-    eventually(lambda: len(received) >= len(critical) <= len(api.alerts(lake)))
-    assert sorted(json.loads(body)["text"] for body in received) == sorted(
-        f"{finding.name}: {finding.check_name}" for finding in critical
-    )
-    assert len(api.alerts(lake)) == len(critical)
-    assert critical[0].evidence in api.artifact(api.flow_runs(lake)[1])
-
-
-def test_a_failed_export_loses_no_alert(flow, api, src, lake, monkeypatch):
-    write_state(src / "run", entries(30))
-    lake.ingest(src)
-    write_state(src / "run", gone_nan(0))
-
-    def refuse(*arguments):
-        raise StoreError("the store is down")
-
-    monkeypatch.setattr(load, "refresh_export", refuse)
-    with pytest.raises(RunlakeError, match="the store is down"):
-        flow(src, lake.path, export="bi")
-
-    artifact = api.artifact(api.flow_runs(lake)[0])
-    assert "the store is down" in artifact and "**critical**" in artifact
-    eventually(lambda: api.alerts(lake))
 
 
 def test_credentials_in_a_url_do_not_reach_prefect(flow, api, src, lake, bucket, monkeypatch):
@@ -347,6 +286,11 @@ def test_ingest_with_prefect_and_no_server_prints_only_its_json(api, src, lake, 
     with closing(sqlite3.connect(home / "prefect.db")) as database:
         query = "select count(*) from artifact where instr(data, ?)"
         assert database.execute(query, [str(lake.path)]).fetchone() == (1,)
+        query = "select event from events where event like 'runlake%'"
+        assert database.execute(query).fetchall() == [("runlake.warehouse.changed",)]
+    # Nobody may have listened there, so a lasting server is told as well.
+    flows.ingest_flow(src, lake.path)
+    assert len(api.alerts(lake, "runlake.warehouse.changed")) == 1
 
 
 def test_a_locked_warehouse_is_one_line(api, src, lake):

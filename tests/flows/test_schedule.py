@@ -166,6 +166,38 @@ def test_a_url_keeps_its_credentials_from_prefect_but_not_from_the_load(
     assert SECRET not in f"{deployment} {run} {schedule.output}"
 
 
+def test_a_strict_schedule_at_a_url_with_keys_from_a_block(api, start, src, bucket):
+    from prefect.blocks.system import Secret
+
+    write_state(src / "run", entries(10))
+    write_file(src / "bad" / "trainer_state.json", "{")
+    Secret(value={bucket.url: {"key": KEY, "secret": SECRET}}).save("lake", overwrite=True)
+    lake = Lake(f"{bucket.url}/lake")
+
+    options = "--every", "1d", "--strict", "--credentials", "secret/lake"
+    schedule = start(
+        "schedule", src, "-w", lake.path, *options, PREFECT_API_URL=api.url, AWS_ACCESS_KEY_ID="nobody"
+    )
+    schedule.until_output("1 file rejected, and --strict was given")
+
+    assert f"Wrote snapshot 1 of {lake.path}" in schedule.output and last_step(lake) == 10
+    assert [run["state_type"] for run in api.flow_runs(lake)] == ["FAILED"]
+    assert len(api.alerts(lake, "runlake.files.rejected")) == 1
+    assert SECRET not in api.everything() + schedule.output
+
+
+def test_with_no_wait_for_the_lock_an_overlap_is_skipped(api, start, src, lake):
+    write_state(src / "run", entries(10))
+    with writing(lake.path):
+        environment = {"PREFECT_API_URL": api.url, "RUNLAKE_LOCK_WAIT_SECONDS": "0"}
+        schedule = start("schedule", src, "-w", lake.path, "--every", "1d", **environment)
+        schedule.until_output("A load was skipped")
+
+    (run,) = api.flow_runs(lake)
+    assert run["state_name"] == "Skipped" and "is locked by" in run["state"]["message"]
+    assert "Traceback" not in schedule.output
+
+
 def deployments(api, lake):
     found = api.post("deployments/filter")
     return {one["name"]: one for one in found if one["parameters"].get("warehouse") == str(lake.path)}
