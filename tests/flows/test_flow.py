@@ -247,7 +247,7 @@ def test_credentials_in_a_url_do_not_reach_prefect(flow, api, src, lake, bucket,
     url = f"s3://{KEY}:{SECRET}@{bucket.name}"
 
     assert flow.with_options(name="mine")([f"{url}/runs"], lake.path, export=f"{url}/bi").exported
-    with pytest.raises(StoreError):
+    with pytest.raises(LoadFailed, match="access was refused"):
         flow(f"{bucket.url}/runs?key={KEY}&secret=wrongsecret", lake.path)
 
     assert api.flow_runs(lake)[0]["parameters"]["sources"] == [f"{bucket.url}/runs"]
@@ -286,8 +286,8 @@ def test_ingest_with_prefect_and_no_server_prints_only_its_json(api, src, lake, 
     with closing(sqlite3.connect(home / "prefect.db")) as database:
         query = "select count(*) from artifact where instr(data, ?)"
         assert database.execute(query, [str(lake.path)]).fetchone() == (1,)
-        query = "select event from events where event like 'runlake%'"
-        assert database.execute(query).fetchall() == [("runlake.warehouse.changed",)]
+        query = "select event from events where event like 'runlake%' and instr(resource, ?)"
+        assert database.execute(query, [str(lake.path)]).fetchall() == [("runlake.warehouse.changed",)]
     # Nobody may have listened there, so a lasting server is told as well.
     flows.ingest_flow(src, lake.path)
     assert len(api.alerts(lake, "runlake.warehouse.changed")) == 1
