@@ -94,7 +94,7 @@ def test_each_kind_of_change_is_committed(src, listed, two_runs):
     listed.run("tag", "a", "owner=vision")
     listed.run("rename", "a", "first")
     listed.run("forget", "b", "--yes")
-    assert listed.rows("select name, last_step, owner from run_summary join run_params using (run_id)") == [
+    assert listed.rows("select name, steps_done, owner from run_summary join run_params using (run_id)") == [
         ("first", 8, "vision")
     ]
     listed.run("forget", "--undo", "b")
@@ -123,7 +123,7 @@ def test_a_load_that_is_overtaken_starts_again(src, listed, two_runs, no_grace, 
 
     monkeypatch.setattr(Load, "commit", overtaken_once)
     assert (listed.ingest(src).runs_updated, len(tries)) == (1, 2)
-    assert listed.rows("select max(last_step), (select count(*) from tags) from run_summary") == [(8, 1)]
+    assert listed.rows("select max(steps_done), (select count(*) from tags) from run_summary") == [(8, 1)]
 
 
 def test_of_writers_that_commit_at_once_one_wins(listed, root, two_runs, monkeypatch):
@@ -290,7 +290,7 @@ def test_a_warehouse_that_was_copied_to_such_a_folder_is_taken_over(src, lake, t
     take_links_from(copy.path, monkeypatch)
     write_state(src / "a", entries(5))
     assert copy.ingest(src).runs_updated == 1
-    assert copy.rows("select last_step, tag from run_summary join tags using (run_id)") == [(5, "owner")]
+    assert copy.rows("select steps_done, tag from run_summary join tags using (run_id)") == [(5, "owner")]
     assert not {"current", "snapshots", "catalog.duckdb"} & set(os.listdir(copy.path))
 
 
