@@ -4,7 +4,6 @@ import re
 import time
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from fnmatch import translate
 from operator import attrgetter
@@ -31,6 +30,7 @@ from ..report import FailedSource
 from ..sources.files import Folder, SourceFile, Storage, child_of, is_within, name_of, parent_of
 from ..sources.named import Root, failure_of, may_pass
 from ..sources.packed import plain_name, unpacked
+from ..sources.threads import ANY_TIME, ReadingThreads
 from .checkpoint_sizes import CheckpointSize, size_of
 from .unreadable_kinds import why_unreadable
 
@@ -166,7 +166,7 @@ class Crawler:
     def crawl(self, roots: Sequence[Root], on_folders: Callable[[int], None]) -> Crawl:
         crawl = Crawl(reach=[root.path for root in roots], failed=self._failed)
         entered: set[str] = set()
-        with ThreadPoolExecutor(_LISTING_THREADS) as pool:
+        with ReadingThreads(_LISTING_THREADS) as pool:
             for root in roots:
                 level = [(root.path, self._include.match(root.path))] if root.is_folder else []
                 while level := list({path: flag for path, flag in level if path not in entered}.items()):
@@ -192,7 +192,7 @@ class Crawler:
             crawl.checkpoints[size.checkpoint_path] = size
 
     def _visit_all(
-        self, storage: Storage, level: list[tuple[str, bool]], pool: ThreadPoolExecutor
+        self, storage: Storage, level: list[tuple[str, bool]], pool: ReadingThreads
     ) -> list[_Visit]:
         visits: list[_Visit] = []
         wall, cpu = time.perf_counter(), time.thread_time()
@@ -200,7 +200,8 @@ class Crawler:
             visits.append(self._visit(storage, *folder))
             waited = (time.perf_counter() - wall) - (time.thread_time() - cpu)
             if waited > 0.01 + done * _SLOW_FOLDER_SECONDS:
-                return visits + list(pool.map(lambda rest: self._visit(storage, *rest), level[done:]))
+                others = pool.map(lambda rest: self._visit(storage, *rest), level[done:], timeout=ANY_TIME)
+                return visits + list(others)
         return visits
 
     def _visit(self, storage: Storage, path: str, included: bool) -> _Visit:

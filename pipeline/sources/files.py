@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pwd import getpwuid
@@ -11,6 +10,7 @@ from typing import BinaryIO, Protocol
 from ...warehouse.errors import BadFile, RunlakeError
 from ...warehouse.stores import local_path
 from .decoding import decode
+from .threads import ANY_TIME, ReadingThreads
 
 HEAD_BYTES = 16 * 1024
 MAX_FILE_BYTES = 2 * 1024**3
@@ -103,8 +103,8 @@ def read_together(files: Sequence[SourceFile]) -> list[bytes]:
     """The content of each. In an object store the wait for each answer is the cost, so they overlap."""
     if len(files) < 2 or isinstance(files[0].storage, LocalStorage):
         return [file.read() for file in files]
-    with ThreadPoolExecutor(DOWNLOADS) as pool:
-        return list(pool.map(SourceFile.read, files))
+    with ReadingThreads(DOWNLOADS) as pool:
+        return list(pool.map(SourceFile.read, files, timeout=ANY_TIME))
 
 
 def name_of(path: str) -> str:

@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from functools import cache
 from threading import Lock
 
+from .threads import pause
+
 log = logging.getLogger("runlake")
 
 LIMIT_LASTS = "the Hub's rate limit lasts"
@@ -39,7 +41,7 @@ class Limit:
                 return
             if lasts:
                 raise LimitLasts(f"{LIMIT_LASTS} for another {math.ceil(left):,} s")
-            time.sleep(left)
+            pause(left)
 
     def note_refusal(self, headers: Mapping[str, str]) -> None:
         with self._lock:
@@ -48,10 +50,10 @@ class Limit:
                 self._since = now
             asked = _seconds_asked(headers)
             # Unless the Hub names a time, each pause is as long as all before it.
-            pause = 1 + (min(now - self._since, _LONGEST_GUESS_SECONDS) if asked is None else asked)
-            is_news, self._until = now >= self._until, max(self._until, now + pause)
+            seconds = 1 + (min(now - self._since, _LONGEST_GUESS_SECONDS) if asked is None else asked)
+            is_news, self._until = now >= self._until, max(self._until, now + seconds)
             if is_news and not self._lasts():
-                log.warning(f"The Hub's rate limit is reached. Waiting {pause:.0f} s.")
+                log.warning(f"The Hub's rate limit is reached. Waiting {seconds:.0f} s.")
 
     def note_answer(self) -> None:
         with self._lock:

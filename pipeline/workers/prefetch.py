@@ -3,7 +3,7 @@
 import io
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass, field, fields, replace
 from typing import BinaryIO
 
@@ -11,6 +11,7 @@ from ..crawl.crawler import LOOSE, Candidate
 from ..crawl.jobs import HomeJob
 from ..sources.files import DOWNLOADS, HEAD_BYTES, LocalStorage, SourceFile
 from ..sources.packed import Unpacked
+from ..sources.threads import ANY_TIME, ReadingThreads
 
 _FILES_AHEAD = 8 * DOWNLOADS
 _BYTES_AHEAD = 64 * 1024**2
@@ -21,12 +22,12 @@ class _Fetched(SourceFile):
     content: Future[bytes] = field(kw_only=True)
 
     def open(self) -> BinaryIO:
-        return io.BytesIO(self.content.result())
+        return io.BytesIO(self.content.result(ANY_TIME))
 
 
 def prefetched(jobs: Sequence[HomeJob]) -> Iterator[HomeJob]:
     """The same jobs. Each holds up to 64 MB of its remote files in memory, for as long as it is kept."""
-    pool = ThreadPoolExecutor(DOWNLOADS)
+    pool = ReadingThreads(DOWNLOADS)
     ahead: deque[tuple[HomeJob, list[int]]] = deque()
     try:
         for job in jobs:
@@ -46,7 +47,7 @@ def prefetched(jobs: Sequence[HomeJob]) -> Iterator[HomeJob]:
         pool.shutdown(cancel_futures=True)
 
 
-def _started(candidate: Candidate, sizes: list[int], pool: ThreadPoolExecutor) -> Candidate:
+def _started(candidate: Candidate, sizes: list[int], pool: ReadingThreads) -> Candidate:
     file = candidate.file
     # A file that is judged by its head may be a data set, and is fetched no further than that.
     limit = HEAD_BYTES if candidate.role == LOOSE else _BYTES_AHEAD - sum(sizes)
@@ -58,7 +59,7 @@ def _started(candidate: Candidate, sizes: list[int], pool: ThreadPoolExecutor) -
     return candidate._replace(file=_fetching(file, pool))
 
 
-def _fetching(file: SourceFile, pool: ThreadPoolExecutor) -> SourceFile:
+def _fetching(file: SourceFile, pool: ReadingThreads) -> SourceFile:
     described = (getattr(file, one.name) for one in fields(SourceFile))
     return _Fetched(*described, content=pool.submit(_content, file))
 

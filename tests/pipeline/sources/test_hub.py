@@ -1,6 +1,8 @@
 import json
 import pickle
+import signal
 import subprocess
+import time
 from collections import Counter
 
 import pytest
@@ -285,3 +287,21 @@ def test_a_limit_that_lasts_while_downloading_fails_the_load_and_the_next_finish
     hub_limits.limit_on.cache_clear()  # an hour later
     report = lake.ingest("hf://lab/sft")
     assert (report.files_read, report.runs_updated, report.rejected) == (36, 36, [])
+
+
+def test_ctrl_c_ends_the_wait(hub, lake):
+    hub.commit("models/lab/sft", states(range(20)))
+    hub.quotas["resolvers"] = Quota(2, 300)
+    # A job in the background would pass on that it ignores the signal.
+    heeding = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    command = [RUNLAKE[0], "-c", f"{heeding}; from runlake.cli import main; main()"]
+    with subprocess.Popen(
+        [*command, "ingest", "hf://lab/sft", "-w", lake.path], stderr=subprocess.PIPE
+    ) as load:
+        try:
+            assert b"Waiting" in load.stderr.readline()
+            time.sleep(1)  # until the main thread waits too
+            load.send_signal(signal.SIGINT)
+            assert load.wait(60) == 1
+        finally:
+            load.kill()
