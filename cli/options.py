@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from ..warehouse.location import Root, find_config, warehouse_root
+from ..warehouse.location import find_config, warehouse_root
 from ..warehouse.query.reader import SnapshotReader
+from ..warehouse.roots import Root
 
 if TYPE_CHECKING:
     from ..pipeline.edits import Editor

@@ -4,19 +4,14 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .errors import WarehouseError
-from .stores import Store, is_url, local_path
+from .roots import Root, address_of, is_inside, openable_path, root_at  # noqa: F401
 
 if TYPE_CHECKING:
     from .config import Config
 
 CONFIG_NAME = "runlake.toml"
-# Those whose clients can write a file only if it is absent.
-_WAREHOUSE_PROTOCOLS = ("s3", "gs", "az", "abfs", "abfss")
 
 PathLike = str | os.PathLike[str]
-# Where a warehouse is. As text it holds no credentials.
-Root = Path | Store
 
 
 def find_config(path: PathLike | None = None) -> "Config | None":
@@ -35,36 +30,3 @@ def warehouse_root(path: PathLike | None = None, config: PathLike | None = None)
     if not path and (settings := find_config(config)):
         path = settings.warehouse
     return root_at(os.fspath(path or "lake"))
-
-
-def root_at(address: str) -> Root:
-    if not is_url(address):
-        return openable_path(local_path(address))
-    store = Store(address)
-    if store.protocol not in _WAREHOUSE_PROTOCOLS:
-        raise WarehouseError(
-            f"{store} cannot hold a warehouse. Name a directory, or an s3://, gs:// or az:// URL."
-        )
-    return store
-
-
-def is_inside(place: Root, root: Root) -> bool:
-    return f"{place}/".startswith(f"{root}/")
-
-
-def address_of(root: Root) -> str:
-    """What `root_at` takes, for another process. Unlike `str`, it keeps a URL's credentials."""
-    return root.given if isinstance(root, Store) else str(root)
-
-
-def openable_path(path: PathLike) -> Path:
-    """The absolute path with links resolved, for a directory that DuckDB is to read or write."""
-    real = os.path.realpath(os.path.expanduser(path))
-    try:
-        real.encode()
-    except UnicodeEncodeError:
-        shown = os.fsencode(real).decode(errors="backslashreplace")
-        raise WarehouseError(
-            f"The path {shown} is not UTF-8, so DuckDB cannot open it. Rename that directory, or use another."
-        ) from None
-    return Path(real)

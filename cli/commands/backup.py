@@ -1,6 +1,6 @@
 import click
 
-from ...warehouse.location import root_at
+from ...warehouse.roots import root_at
 from ..options import Target, target_options
 from ..terminal import say
 

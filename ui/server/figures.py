@@ -12,12 +12,12 @@ from ...pipeline.edits import Editor
 from ...warehouse.checks.findings import findings_to_acknowledge
 from ...warehouse.config import Config
 from ...warehouse.errors import RunlakeError
-from ...warehouse.location import Root
 from ...warehouse.query import chart_data, run_table, screens
 from ...warehouse.query.choices import Figure
 from ...warehouse.query.completions import Order, choose_completions
 from ...warehouse.query.reader import SnapshotReader
 from ...warehouse.query.run_selection import select_runs
+from ...warehouse.roots import Root
 from ...warehouse.storage.labels import checked_tag
 from ..page import as_json
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO, Self
 
 from ...warehouse.errors import QueryError
-from ...warehouse.location import Root, address_of
+from ...warehouse.roots import Root, address_of
 from ...warehouse.stores import Store
 from .children import start_child, stop_child
 from .sql_limits import ELSEWHERE, Limits

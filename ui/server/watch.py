@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-from ...warehouse.location import Root, address_of
+from ...warehouse.roots import Root, address_of
 from ...warehouse.storage.snapshot import find_snapshot
 from .children import Child, start_child, stop_child
 

@@ -10,6 +10,7 @@ from .comparability import comparison_warnings
 from .line_choice import Subject, choose_subjects, find_curve, find_curves, runs_to_draw
 from .line_points import Band, Curve, Path, Spread, group_means, non_finite_marks, placed_runs, run_paths
 from .metric_lookup import Metric
+from .narrowing import session_for
 from .run_filter import among
 from .run_selection import group_runs
 
@@ -78,6 +79,7 @@ def read_lines(session: "Session", request: LinesRequest) -> Lines:
     if not choice.subjects:
         raise RunlakeError(" ".join(["No run is left to draw.", *notes]))
 
+    session = session_for(session, [run_id for subject in choice.subjects for run_id in subject.run_ids])
     reader = _PanelReader(session, request, choice.subjects, names, notes, warnings)
     axis = against.key if against else request.axis
     curves = [Curve(metric.key, axis, against is not None, request.smoothing) for metric in metrics]

@@ -11,6 +11,7 @@ from .added_columns import joined, named_params
 from .answer import Answer
 from .comparability import comparison_warnings
 from .metric_lookup import Metric, one_of, resolve_metric
+from .narrowing import session_for
 from .run_filter import among
 from .run_selection import select_runs
 
@@ -52,7 +53,8 @@ def history(
     if closing := [curve.key for curve in curves if curve.split == "summary"]:
         raise RunlakeError(f"{closing[0]} is a closing figure, not a curve. `top` ranks by it.")
     wanted = one_of(curves) if curves else "split != 'summary'"
-    frame = session.frame(f"from curves where {wanted} and {among(chosen)} order by name, key, step")
+    points = f"from curves where {wanted} and {among(chosen)} order by name, key, step"
+    frame = session_for(session, chosen).frame(points)
     present = set(frame["run_id"].unique())
     lacking = [name for run_id, name in chosen.items() if run_id not in present]
     notes = [f"No such points in {listed(lacking, 3)}."] if lacking and (patterns or where) else []

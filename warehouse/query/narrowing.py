@@ -2,21 +2,19 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from ..storage.snapshot import Snapshot
+from ..stores import Store
 from ..tables import HISTORIES, METRICS, SERIES
 from .definitions import parquet_scan, quote_text
 from .run_filter import among
-
-if TYPE_CHECKING:
-    from .session import Session
+from .session import Session
 
 # Listed one by one, ids let the scan skip row groups, but thousands take long to parse.
 _MOST_LITERALS = 200
 
 
-def with_shards_of(session: "Session", run_ids: Collection[str]) -> Snapshot:
+def with_shards_of(session: Session, run_ids: Collection[str]) -> Snapshot:
     """The session's snapshot without the shards that hold none of these runs."""
     snapshot = session.snapshot
     if len(snapshot.files_of(HISTORIES.name)) <= 1:  # an older format may list its shards' runs elsewhere
@@ -30,7 +28,15 @@ def with_shards_of(session: "Session", run_ids: Collection[str]) -> Snapshot:
     return replace(snapshot, files=tuple(files))
 
 
-def narrowed_tables(session: "Session", run_ids: Collection[str], metric_names: Collection[str]) -> str:
+def session_for(session: Session, run_ids: Collection[str]) -> Session:
+    """One that may lack other runs' points. That spares a store's requests; on a disk it would not pay."""
+    if not isinstance(session.snapshot.root, Store):
+        return session
+    snapshot = with_shards_of(session, run_ids)
+    return session if len(snapshot.files) == len(session.snapshot.files) else Session(snapshot)
+
+
+def narrowed_tables(session: Session, run_ids: Collection[str], metric_names: Collection[str]) -> str:
     """Queries for a WITH clause, under which macros see only these rows of metrics and series."""
     snapshot = with_shards_of(session, run_ids)
     is_few = 0 < len(run_ids) <= _MOST_LITERALS
@@ -45,7 +51,7 @@ def narrowed_tables(session: "Session", run_ids: Collection[str], metric_names: 
     return f"{narrowed(METRICS.name)}, {narrowed(SERIES.name)}"
 
 
-def _shards_by_run(session: "Session") -> dict[str, int | None]:
+def _shards_by_run(session: Session) -> dict[str, int | None]:
     snapshot = session.snapshot
     shards = {snapshot.path_of(file): file.shard for file in snapshot.files_of(HISTORIES.name)}
     by_name = {str(path): shard for path, shard in shards.items()}

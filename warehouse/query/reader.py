@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from ..errors import RunlakeError
-from ..location import Root
+from ..roots import Root
 from ..storage.snapshot import Snapshot, current_snapshot, has_expired
 
 if TYPE_CHECKING:

@@ -46,6 +46,8 @@ _EXPIRED = (
 )
 # One command makes dozens of queries, and should not ask a store for views/ before each.
 _STORE_VIEWS_SECONDS = 5.0
+# DuckDB passes on what store_scans raised as the text of a traceback.
+_FAILED_SCAN = re.compile(r"Traceback .*?^(?:Store|Warehouse)Error: ([^\n]+)", re.DOTALL | re.MULTILINE)
 _LISTS_THE_CATALOG = re.compile(
     r"\b(show|information_schema|duckdb_\w+|sqlite_\w+|pg_\w+|query|query_table)\b", re.I
 )
@@ -113,7 +115,8 @@ class Session:
                 try:
                     yield from result
                 except (OSError, pyarrow.ArrowException, duckdb.Error) as error:
-                    raise QueryError(_EXPIRED if has_expired(self.snapshot) else str(error)) from error
+                    cause = failure[1] if (failure := _FAILED_SCAN.search(str(error))) else str(error)
+                    raise QueryError(_EXPIRED if has_expired(self.snapshot) else cause) from error
 
         return pyarrow.RecordBatchReader.from_batches(result.schema, stream())
 
@@ -224,6 +227,8 @@ class Session:
         self._connection.execute(f"create view {quote_name(table)} as {query}")
 
     def _explain(self, error: duckdb.Error, query: str, frame_names: Iterable[str]) -> str:
+        if failure := _FAILED_SCAN.search(str(error)):
+            return failure[1]
         # Syntax is checked on the user's own text. What runs has one more line in front.
         added = 0 if isinstance(error, duckdb.ParserException) else 1
         message = re.sub(r"LINE (\d+):", lambda line: f"LINE {max(int(line[1]) - added, 1)}:", str(error))

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from ..intervals import parse_interval
-from ..location import Root
+from ..roots import Root
 from ..storage.attempts import GOOD, Attempt, read_attempts
 from .reader import SnapshotReader
 

@@ -7,8 +7,9 @@ from typing import Any
 from fsspec import AbstractFileSystem
 from fsspec.spec import AbstractBufferedFile
 
+from ..errors import WarehouseError
 from ..storage.files import files_in
-from ..storage.snapshot import SCAN_PROTOCOL, Snapshot
+from ..storage.snapshot import RESTORE_ADVICE, SCAN_PROTOCOL, Snapshot, explained_read_errors
 
 # DuckDB asks for a few kilobytes at a time, and each request costs tens of milliseconds.
 _BLOCK_BYTES = 512 * 1024
@@ -30,7 +31,11 @@ class SnapshotFileSystem(AbstractFileSystem):
         @lru_cache(_BLOCKS_KEPT)
         def block(key: str, number: int) -> bytes:
             start = number * _BLOCK_BYTES
-            return files.read(key, (start, min(start + _BLOCK_BYTES, sizes[key])))
+            with explained_read_errors(snapshot.root):
+                try:
+                    return files.read(key, (start, min(start + _BLOCK_BYTES, sizes[key])))
+                except FileNotFoundError as error:
+                    raise WarehouseError(f"{files.name_of(key)} is missing. {RESTORE_ADVICE}") from error
 
         self.block = block
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import QueryError
-from ..location import Root
+from ..roots import Root
 from ..storage.files import files_in
 from ..storage.snapshot import explained_read_errors
 from .definitions import Definition, built_in, quote_name

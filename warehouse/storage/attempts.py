@@ -13,7 +13,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from ..errors import WarehouseError
-from ..location import Root
+from ..roots import Root
 from .files import concurrently, files_in
 
 Outcome = Literal["loaded", "idle", "failed", "skipped", "unfinished"]

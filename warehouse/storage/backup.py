@@ -2,8 +2,8 @@
 
 from ..catalog.refresh import refresh_catalog
 from ..errors import WarehouseError
-from ..location import Root, is_inside
 from ..query.user_views import FOLDER as VIEWS
+from ..roots import Root, is_inside
 from .files import files_in
 from .layouts import claim, explained_write_errors, require_warehouse_or_empty
 from .snapshot import Snapshot, current_snapshot, explained_read_errors, find_snapshot, has_expired

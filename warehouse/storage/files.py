@@ -12,7 +12,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from ..location import Root
+from ..roots import Root
 from ..stores import Store
 from . import durable
 

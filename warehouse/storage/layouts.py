@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Protocol
 
 from ..errors import WarehouseError
-from ..location import Root
+from ..roots import Root
 from .files import files_in
 from .linked import LinkedLayout
 from .listed import ListedLayout

@@ -16,7 +16,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..errors import RunlakeError, WarehouseError
-from ..location import Root
+from ..roots import Root
 from .files import MANIFEST, concurrently, files_in
 from .races import Overtaken
 from .snapshot import (

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from ..checks.thresholds import SETTINGS_TABLE
 from ..errors import WarehouseError
-from ..location import Root
+from ..roots import Root
 from ..tables import FORMAT_VERSION, HISTORIES, TABLES
 from . import parquet
 from .layouts import Layout, explained_write_errors

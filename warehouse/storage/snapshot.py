@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import WarehouseError
-from ..location import Root
+from ..roots import Root
 from ..tables import FORMAT_VERSION, TABLES
 from .files import MANIFEST, concurrently, files_in
 

@@ -16,7 +16,7 @@ import pyarrow as pa
 from ..catalog.refresh import catalog_begun, refresh_catalog
 from ..checks.thresholds import SETTINGS_TABLE, changed_settings
 from ..errors import WarehouseError
-from ..location import Root
+from ..roots import Root
 from ..tables import COPIES, FORMAT_VERSION, HISTORIES, METRICS, SHARDED_TABLES, TABLES, Table
 from . import durable, parquet
 from .layouts import Layout, claim, explained_write_errors

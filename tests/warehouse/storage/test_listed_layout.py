@@ -15,7 +15,7 @@ from s3_server import bucket, s3_server  # noqa: F401
 from trainer_logs import entries, write_state
 
 from runlake.pipeline.load import Load
-from runlake.warehouse.location import root_at
+from runlake.warehouse.roots import root_at
 from runlake.warehouse.storage import labels
 from runlake.warehouse.storage.files import files_in
 from runlake.warehouse.storage.listed import ListedLayout

@@ -13,7 +13,7 @@ from trainer_logs import entries, write_state
 from ui_server import ui_server
 
 from runlake.warehouse import RunlakeError
-from runlake.warehouse.location import root_at
+from runlake.warehouse.roots import root_at
 from runlake.warehouse.storage import shards
 from runlake.warehouse.storage.files import files_in
 from runlake.warehouse.storage.snapshot import current_snapshot
@@ -147,13 +147,19 @@ def test_a_query_fetches_only_the_files_that_it_needs(bucket, gateway, src, monk
     assert fetched("sql", "select name from runs") == ["runs"]
     assert "metrics" not in fetched("runs")
     assert fetched("plot", "train/loss", "b").count("metrics") == 1
+    gateway.requests.clear()
+    assert len(lake.warehouse.history("train/loss", "b")) == 5
+    assert len(gateway.keys("GET", "lake/data/metrics")) == 1
 
 
 def test_an_outage_is_not_taken_for_damage(gateway, stored):
     gateway.fault = lambda request: REFUSED if "/data/" in request.key else None
     for command in (("verify",), ("sql", "from metrics"), ("tag", "a", "x=y")):
         result = stored.cli(*command)
-        assert (result.exit_code, f"Cannot reach {stored.path}" in result.stderr) == (1, True)
+        assert (result.exit_code, result.stderr.startswith(f"Error: Cannot reach {stored.path}")) == (
+            1,
+            True,
+        ), result.stderr
         assert "backup" not in result.output
 
 
@@ -168,7 +174,7 @@ def test_credentials_in_the_url_are_neither_stored_nor_shown(bucket, monkeypatch
     assert "wrong-secret" not in str(refused.value)
     assert f"{bucket.url}/lake" in shown[0]
     assert not any("loopback" in text for text in shown)
-    assert not any(b"loopback" in data for data in bucket.fs.cat(bucket.name, recursive=True).values())
+    assert not any(b"loopback" in data for data in bucket.fs.cat(bucket.fs.find(bucket.name)).values())
 
 
 def test_a_bucket_that_does_not_exist_is_named(bucket):
@@ -183,7 +189,7 @@ def test_the_page_loads_into_it_and_queries_nothing_else(bucket, src):
         assert page.loaded()["warehouse"] == f"{bucket.url}/lake"
 
         def answer(sql):
-            return page.client.post("api/sql", json={"sql": sql})
+            return page.client.post("api/sql", json={"query": sql})
 
         assert answer("select max(step) from metrics").json()["rows"] == [[5]]
         for other in (f"{bucket.url}/other.csv", "runlake://data/../../other.csv"):
