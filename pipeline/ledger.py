@@ -35,7 +35,7 @@ from .completions.batches import SampleBatch, arrange
 from .crawl.checkpoint_sizes import CheckpointSize
 from .identity.logs import Link, Summary
 from .sources.files import parent_of
-from .updates import RunChanges, changed_in_shards, next_update_time, runs_that_differ
+from .updates import RunChanges, changed_in_samples, changed_in_shards, next_update_time, runs_that_differ
 
 _FORGOTTEN_REASON = "holds a forgotten run. Load with --restore-forgotten."
 
@@ -258,7 +258,7 @@ class Ledger:
         data = parquet.from_tuples(SAMPLE_BATCHES, rows)
         self.transaction.replace(SAMPLE_BATCHES, data)
         if self._can_compare:
-            self.touched |= runs_that_differ(_shown(self.transaction.read(SAMPLE_BATCHES)), _shown(data))
+            self.touched |= changed_in_samples(self.transaction, data)
         unused = self._stored_batch_ids - {batch.batch_id for batch in kept}
         for table in SAMPLE_TABLES if unused else ():
             parts.remove_rows(self.transaction, table, "batch_id", unused)
@@ -277,8 +277,3 @@ class Ledger:
 
     def _columns(self, table: Table) -> list[list]:
         return parquet.to_columns(self.transaction.read(table))
-
-
-def _shown(batches: pa.Table) -> pa.Table:
-    """What the view completions takes from `_sample_batches`."""
-    return batches.select(["run_id", "batch_id", "step", "file_path", "first_sample", "repeated"])

@@ -1,7 +1,6 @@
 """One load, stage by stage. `ingest` calls the stages directly; the Prefect flow calls them as tasks."""
 
 import json
-import logging
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,14 +8,14 @@ from contextlib import contextmanager, nullcontext
 from functools import cached_property, partial
 from tempfile import SpooledTemporaryFile
 
-from ..warehouse.errors import QueryError, RunlakeError
+from ..warehouse.errors import RunlakeError
 from ..warehouse.export.refresh import refresh_export
 from ..warehouse.location import PathLike
 from ..warehouse.storage import parquet
 from ..warehouse.storage.races import until_committed
 from ..warehouse.storage.snapshot import find_snapshot
 from ..warehouse.storage.transaction import Transaction
-from ..warehouse.tables import FORMAT_VERSION, INGESTS, RUNS
+from ..warehouse.tables import FORMAT_VERSION, INGESTS
 from ..warehouse.version import VERSION
 from . import forgetting
 from .attempts import recorded_attempt, recorded_failure, root_to_record_in
@@ -28,11 +27,12 @@ from .crawl.jobs import HomeJob, Verdict
 from .families import families_for
 from .ledger import Ledger
 from .names.rules import UserRules, built_in_digest
+from .news import findings_brought, newly_rejected
 from .notices import stage_notices
 from .readers.console.reader import FORMAT as CONSOLE
 from .readers.registry import all_readers, plug_in_problems, readers_with
 from .readers.trackio.reader import TrackioReader
-from .report import ExportFailed, FailedSource, FileProblem, Finding, IngestReport, LoadFailed
+from .report import ExportFailed, FailedSource, FileProblem, IngestReport, LoadFailed
 from .request import Paths, Request
 from .settlement import Settlement
 from .sources.choice import unfinished
@@ -119,25 +119,6 @@ def open_load(request: Request, progress: Progress | None = None) -> Iterator["L
         yield Load(request, transaction, progress)
 
 
-def _new_findings(transaction: Transaction, run_ids: set[str]) -> list[Finding]:
-    """Worked out before the commit, so that their notices are part of it. A first load has none."""
-    before = transaction.base
-    if not (run_ids and before and before.files_of(RUNS.name)[0].rows):
-        return []
-    from ..warehouse.checks.new_findings import new_findings  # imports DuckDB
-
-    try:
-        found = [Finding(**row) for row in new_findings(before, transaction.finished(), run_ids)]
-    except QueryError as error:
-        # The curves matter more than the alerts.
-        logging.getLogger("runlake").warning(
-            "The health checks failed, so this load raises no alerts: %s", error
-        )
-        return []
-    # A run that was dead when it was first seen is no news.
-    return [one for one in found if (one.check_name, one.severity) != ("stalled", "info")]
-
-
 class Load:
     def __init__(self, request: Request, transaction: Transaction, progress: Progress | None) -> None:
         self.request = request
@@ -219,8 +200,9 @@ class Load:
             self._ledger.save()
             changes = self._ledger.save_runs()
             self._record_ingest(report)
-            report.new_findings = _new_findings(transaction, new | updated | self._watch.stalled)
-            stage_notices(transaction, changes, report.new_findings, self._newly_rejected(report))
+            report.new_findings = findings_brought(transaction, new | updated | self._watch.stalled)
+            rejected = newly_rejected(report.rejected, self._sources_before)
+            stage_notices(transaction, changes, report.new_findings, rejected)
             report.snapshot = transaction.commit().number
         report.seconds = round(time.time() - self._started, 3)
         return report
@@ -391,14 +373,6 @@ class Load:
                 ),
             ],
         )
-
-    def _newly_rejected(self, report: IngestReport) -> list[FileProblem]:
-        known = (self._sources_before.get(problem.path) for problem in report.rejected)
-        return [
-            problem
-            for problem, before in zip(report.rejected, known, strict=True)
-            if not (before and before.file_present and before.file_status == "rejected")
-        ]
 
     def _record_ingest(self, report: IngestReport) -> None:
         row = report.model_dump() | {

@@ -15,7 +15,7 @@ from ..warehouse.location import Root
 from ..warehouse.storage import parquet
 from ..warehouse.storage.files import files_in
 from ..warehouse.storage.parquet import Row
-from ..warehouse.storage.snapshot import find_snapshot
+from ..warehouse.storage.snapshot import Snapshot, find_snapshot
 from ..warehouse.storage.transaction import Transaction
 from ..warehouse.tables import NOTICES
 from .report import FileProblem, Finding
@@ -44,10 +44,12 @@ class _Marks(NamedTuple):
     # What is older had lapsed before the first delivery.
     since: int
     delivered: list[str]
+    has_listener: bool = True
 
 
 def pending_notices(root: Root) -> list[Notice]:
     """Those that have neither been delivered nor lapsed, oldest first."""
+    snapshot = find_snapshot(root)
     return [
         Notice(
             UUID(row["notice_id"]),
@@ -55,19 +57,21 @@ def pending_notices(root: Root) -> list[Notice]:
             datetime.fromtimestamp(row["noticed_at"] / 1e6, UTC),
             json.loads(row["payload"]),
         )
-        for row in _pending(_stored(root), _read_marks(root))
+        for row in (_pending(_stored(snapshot), _read_marks(root)) if snapshot else ())
     ]
 
 
 def mark_delivered(root: Root, notices: Iterable[Notice]) -> None:
     """Writes no snapshot and takes no lock. A mark that is lost in a race only repeats its notice."""
-    stored, before = {row["notice_id"] for row in _stored(root)}, _read_marks(root)
-    delivered = stored & {*before.delivered, *(str(notice.id) for notice in notices)}
-    if delivered.issubset(before.delivered):
+    if (snapshot := find_snapshot(root)) is None:
         return
-    marks = before._replace(delivered=sorted(delivered))
+    stored, before = {row["notice_id"] for row in _stored(snapshot)}, _read_marks(root)
+    delivered = stored & {*before.delivered, *(str(notice.id) for notice in notices)}
+    if before.has_listener and delivered.issubset(before.delivered):
+        return
+    marks = {"since": before.since, "delivered": sorted(delivered)}
     try:
-        files_in(root).write(_MARKS, json.dumps(marks._asdict()).encode())
+        files_in(root).write(_MARKS, json.dumps(marks).encode())
     except OSError as error:
         raise WarehouseError(
             f"Cannot note in {root} which alerts were sent ({error}), so they will be sent again. "
@@ -116,12 +120,11 @@ def _pending(rows: list[Row], marks: _Marks) -> list[Row]:
     return [row for row in fresh if row["notice_id"] not in delivered]
 
 
-def _stored(root: Root) -> list[Row]:
-    snapshot = find_snapshot(root)
+def _stored(snapshot: Snapshot) -> list[Row]:
     return [
         row
-        for file in (snapshot.files_of(NOTICES.name) if snapshot else ())
-        if snapshot and file.rows
+        for file in snapshot.files_of(NOTICES.name)
+        if file.rows
         for row in parquet.to_rows(parquet.decode(NOTICES, snapshot.checked_bytes(file)))
     ]
 
@@ -131,6 +134,6 @@ def _read_marks(root: Root) -> _Marks:
         marks = json.loads(files_in(root).read(_MARKS))
         return _Marks(int(marks["since"]), list(map(str, marks["delivered"])))
     except FileNotFoundError:
-        return _Marks(_now() - _LAPSES_UNHEARD_AFTER, [])
+        return _Marks(_now() - _LAPSES_UNHEARD_AFTER, [], has_listener=False)
     except (OSError, ValueError, KeyError, TypeError):
         return _Marks(0, [])  # in doubt, twice rather than never

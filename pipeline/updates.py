@@ -1,19 +1,22 @@
 """Which runs a commit changes, told by comparing their rows, and the time that `runs.updated_at` gets."""
 
 import time
+from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from ..warehouse.storage import parquet
 from ..warehouse.storage.transaction import Transaction
-from ..warehouse.tables import EDITS, POINT_TABLES, RUNS, SHARDED_TABLES
+from ..warehouse.tables import EDITS, POINT_TABLES, RUNS, SAMPLE_BATCHES, SAMPLE_TABLES, SHARDED_TABLES
 
 # Points last: nearly every change shows in a smaller table first.
 _BY_COST = sorted(
     (table for table in SHARDED_TABLES if table.public), key=lambda table: table in POINT_TABLES
 )
+# What the view completions takes from `_sample_batches`.
+_SHOWN = ["run_id", "step", "file_path", "first_sample", "repeated"]
 
 
 class RunChanges(NamedTuple):
@@ -49,12 +52,32 @@ def changed_in_shards(transaction: Transaction, groups: Iterable[set[str]]) -> s
     return changed
 
 
-def _digests(data: pa.Table) -> set[tuple[str, int]]:
+def changed_in_samples(transaction: Transaction, batches: pa.Table) -> set[str]:
+    """The runs whose completions differ, by the next `_sample_batches`. The old text must still be there."""
+    states = [data.select(["batch_id", *_SHOWN]) for data in (transaction.read(SAMPLE_BATCHES), batches)]
+    changed = runs_that_differ(*(data.select(_SHOWN) for data in states))
+    # Samples that are read again are stored under new numbers, also if they are the same.
+    if not (renumbered := runs_that_differ(*states) - changed):
+        return changed
+    rows = [
+        [row for row in zip(*parquet.to_columns(data), strict=True) if row[1] in renumbered]
+        for data in states
+    ]
+    texts, wanted = Counter[int](), {row[0] for own in rows for row in own}
+    for file in (file for table in SAMPLE_TABLES for file in transaction.parts_of(table)):
+        if not wanted.isdisjoint(transaction.read_part(file, ["batch_id"])[0].to_pylist()):
+            texts.update(dict(_digests(transaction.read_part(file), "batch_id")))
+    before, after = ({(*shown, texts[batch_id]) for batch_id, *shown in own} for own in rows)
+    return changed | {row[0] for row in before ^ after}
+
+
+def _digests(data: pa.Table, key: str = "run_id") -> set[tuple[Any, int]]:
+    """For each value of `key`, a hash of the rest of its rows. Only this process can compare them."""
     import polars as pl
 
     if not data.num_rows:
         return set()
     # The hash of a category depends on the file that it came from.
-    columns = pl.struct(pl.exclude(pl.Categorical), pl.col(pl.Categorical).cast(pl.String))
-    hashed = pl.DataFrame(data).lazy().select(pl.col("run_id").cast(pl.String), digest=columns.hash())
-    return set(hashed.drop_nulls().group_by("run_id").sum().collect(engine="streaming").iter_rows())
+    rows = pl.DataFrame(data).lazy().cast({pl.Categorical: pl.String}).drop_nulls(key)
+    hashed = rows.select(key, digest=pl.struct(pl.exclude(key)).hash())
+    return set(hashed.group_by(key).sum().collect(engine="streaming").iter_rows())

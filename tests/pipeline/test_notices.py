@@ -112,7 +112,7 @@ def test_a_file_is_news_when_it_becomes_rejected(src, loaded):
 @pytest.mark.parametrize(("has_listener", "days"), [(False, 2), (True, 8)])
 def test_old_news_lapses(src, loaded, monkeypatch, has_listener, days):
     if has_listener:
-        deliver(loaded)
+        mark_delivered(loaded.path, [])
     write_file(src / "bad" / "trainer_state.json", "{")
     write_state(src / "calm", entries(4))
     loaded.ingest(src)

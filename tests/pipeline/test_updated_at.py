@@ -34,9 +34,9 @@ def state(lake):
     return {run_id: (at, rows[run_id]) for run_id, at in lake.rows("select run_id, updated_at from runs")}
 
 
-def write_completions(run, step):
+def write_completions(run, step, score=1.0):
     (run / "completions").mkdir(exist_ok=True)
-    samples = {"step": step, "prompt": ["p", "q"], "completion": [f"a{step}", "b"], "score": [1.0, 0.0]}
+    samples = {"step": step, "prompt": ["p", "q"], "completion": [f"a{step}", "b"], "score": [score, 0.0]}
     frame = pl.DataFrame(samples | {"advantage": [0.5, -0.5]})
     frame.write_parquet(run / "completions" / f"completions_{step:05d}.parquet")
 
@@ -64,6 +64,9 @@ def changes(src, lake):
     yield loaded("a file is gone", "a")
     write_completions(a, 2)
     yield loaded("completions", "a")
+    yield loaded("the same completions", reread=True)
+    write_completions(a, 2, score=0.5)
+    yield loaded("another reward", "a", reread=True)
     log.parent.rename(src / "elsewhere")
     yield loaded("a move", "c")
     write_file(Path("runlake.toml"), '[aliases]\nmy_score = "score"')
