@@ -20,7 +20,8 @@ class Request(NamedTuple):
     method: str
     # The key, without the bucket. Empty in a listing.
     key: str
-    query: str
+    # The Range header, which only queries send.
+    span: str | None
 
 
 @dataclass
@@ -47,8 +48,8 @@ def gateway_to(endpoint):
 
         def relay(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            address = urlsplit(self.path)
-            request = Request(self.command, unquote(address.path[1:].partition("/")[2]), address.query)
+            key = unquote(urlsplit(self.path).path[1:].partition("/")[2])
+            request = Request(self.command, key, self.headers.get("Range"))
             gateway.requests.append(request)
             fault = gateway.fault(request)
             for _ in range({REFUSED: 0, REPEATED: 2}.get(fault, 1)):

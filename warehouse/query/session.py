@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import duckdb
 
-from ..errors import QueryError
+from ..errors import QueryError, WarehouseError
 from ..storage.snapshot import RESTORE_ADVICE, Snapshot, has_expired
 from ..stores import Store
 from ..tables import TABLES
@@ -163,6 +163,8 @@ class Session:
         except duckdb.InterruptException:
             raise KeyboardInterrupt from None
         except duckdb.Error as error:
+            if failure := _FAILED_SCAN.search(str(error)):
+                raise WarehouseError(failure[1]) from error  # no fault of the query
             raise QueryError(self._explain(error, sql, frames or {})) from error
 
     def remembered(self, key: Hashable, work_out: Callable[[], Result]) -> Result:
@@ -227,8 +229,6 @@ class Session:
         self._connection.execute(f"create view {quote_name(table)} as {query}")
 
     def _explain(self, error: duckdb.Error, query: str, frame_names: Iterable[str]) -> str:
-        if failure := _FAILED_SCAN.search(str(error)):
-            return failure[1]
         # Syntax is checked on the user's own text. What runs has one more line in front.
         added = 0 if isinstance(error, duckdb.ParserException) else 1
         message = re.sub(r"LINE (\d+):", lambda line: f"LINE {max(int(line[1]) - added, 1)}:", str(error))

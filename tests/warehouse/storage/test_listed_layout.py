@@ -94,9 +94,9 @@ def test_each_kind_of_change_is_committed(src, listed, two_runs):
     listed.run("tag", "a", "owner=vision")
     listed.run("rename", "a", "first")
     listed.run("forget", "b", "--yes")
-    assert listed.rows("select name, steps_done, owner from run_summary join run_params using (run_id)") == [
-        ("first", 8, "vision")
-    ]
+    assert listed.rows(
+        'select name, steps_done, "tag.owner" from run_summary join run_params using (run_id)'
+    ) == [("first", 8, "vision")]
     listed.run("forget", "--undo", "b")
     listed.run("merge", "first", "b")
     assert listed.value("select count(*) from runs") == 1

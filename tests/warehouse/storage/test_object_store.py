@@ -125,6 +125,14 @@ def test_a_load_that_is_killed_as_it_commits(gateway, stored, src, fate):
     assert_whole_and_tidy(stored)
 
 
+def test_an_alert_is_not_lost_to_a_request_that_fails_during_the_health_checks(gateway, stored, src):
+    write_state(src / "a", [*entries(5), *({"step": step, "loss": float("nan")} for step in (6, 7, 8))])
+    gateway.fault = lambda request: REFUSED if "/data/metrics/" in request.key and request.span else None
+    assert stored.cli("ingest", src).exit_code == 1
+    gateway.fault = lambda request: None
+    assert "non_finite" in [finding.check_name for finding in stored.ingest(src).new_findings]
+
+
 def test_an_idle_load_writes_no_data_and_reads_no_points(gateway, stored, src):
     assert stored.ingest(src).snapshot is None
     assert gateway.keys("PUT", "lake/data") | gateway.keys("GET", "lake/data/metrics") == set()
@@ -156,10 +164,8 @@ def test_an_outage_is_not_taken_for_damage(gateway, stored):
     gateway.fault = lambda request: REFUSED if "/data/" in request.key else None
     for command in (("verify",), ("sql", "from metrics"), ("tag", "a", "x=y")):
         result = stored.cli(*command)
-        assert (result.exit_code, result.stderr.startswith(f"Error: Cannot reach {stored.path}")) == (
-            1,
-            True,
-        ), result.stderr
+        assert result.exit_code == 1
+        assert result.stderr.startswith(f"Error: Cannot reach {stored.path}")
         assert "backup" not in result.output
 
 
