@@ -212,6 +212,7 @@ def tracked_job(root: Path, number: int) -> None:
 
 TREES: dict[str, tuple[int, Callable[[Path, int], None]]] = {
     "grpo": (200, partial(single_state, shapes=GRPO_SHAPES)),
+    "huge": (2500, partial(single_state, shapes=GRPO_SHAPES)),
     "checkpoints": (10, every_checkpoint),
     "short": (5000, partial(single_state, shapes=(Shape(100, 20),))),
     "lab": (10_000, lab_run),

@@ -33,19 +33,18 @@ class DeltaTarget(StampedFolder):
     def unstamped_runs(self) -> Collection[str]:
         from .delta_table import ExportedTable
 
-        return ExportedTable(self.destination, "runs").run_ids()
+        return ExportedTable(self.destination, "runs").run_ids().union(super().unstamped_runs())
 
     def is_intact(self, stamp: Stamp) -> bool:
-        versions = self.state().get("versions")
+        versions, contents = self.state().get("versions", {}), self._contents()
+        if not isinstance(versions, dict) or not stamp.rows.keys() <= versions.keys() & contents.keys():
+            return False
 
         def is_as_left(name: str) -> bool:
             keys = set(self.destination.files.list(name))
             last, following = (f"{name}/_delta_log/{versions[name] + n:020d}.json" for n in (0, 1))
             return keys >= {last, *(f"{name}/{file}" for file in contents[name])} and following not in keys
 
-        contents = self._contents()
-        if not isinstance(versions, dict) or not stamp.rows.keys() <= versions.keys() & contents.keys():
-            return False
         return all(concurrently(is_as_left, stamp.rows))
 
     def write(self, plan: "Plan", begun: Stamp) -> Stamp:

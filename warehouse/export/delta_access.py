@@ -12,7 +12,9 @@ from .destination import Destination, FolderDestination
 def access_to(destination: Destination, table_name: str) -> tuple[str, dict[str, str]]:
     """A table's URI, and its storage options."""
     if isinstance(destination, FolderDestination):
-        return (destination.path / table_name).as_uri(), {}
+        # deltalake commits by a hard link. A mount without them leaves only a check and a rename.
+        options = {} if destination.has_hard_links else {"allow_unsafe_rename": "true"}
+        return (destination.path / table_name).as_uri(), options
     store = destination.store
     uri = quote(f"{store.url}/{table_name}", safe=":/@")
     if store.protocol == "s3":
@@ -38,7 +40,8 @@ def _s3_options(fs: Any) -> dict[str, str]:
         }
     if fs.anon:
         return options | {"aws_skip_signature": "true"}
-    key, secret, token = (fs.key, fs.secret, fs.token) if fs.key else sync(fs.loop, _found_credentials, fs)
+    found: Any = (fs.key, fs.secret, fs.token) if fs.key else sync(fs.loop, _found_credentials, fs)
+    key, secret, token = found
     options |= {"aws_access_key_id": key, "aws_secret_access_key": secret}
     return options | ({"aws_session_token": token} if token else {})
 

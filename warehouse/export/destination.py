@@ -1,6 +1,7 @@
 """Where an export goes: a folder or an object store. A reader of either sees whole files only."""
 
 import fcntl
+import logging
 import math
 import os
 import posixpath
@@ -48,7 +49,7 @@ class FolderDestination:
         folder = os.open(self.path, os.O_RDONLY)
         try:
             try:
-                fcntl.flock(folder, fcntl.LOCK_EX)
+                self._lock(folder)
                 abandoned_before = math.inf
             except OSError:  # a younger draft may then be another export's, at work
                 abandoned_before = time.time() - _ABANDONED_AFTER_SECONDS
@@ -59,6 +60,21 @@ class FolderDestination:
             yield
         finally:
             os.close(folder)
+
+    def _lock(self, folder: int) -> None:
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            logging.getLogger("runlake").warning("Waiting for another export to %s to end.", self.path)
+            fcntl.flock(folder, fcntl.LOCK_EX)
+
+    @cached_property
+    def has_hard_links(self) -> bool:
+        with self.drafting() as folder:
+            (folder / "file").touch()
+            with suppress(OSError):
+                os.link(folder / "file", folder / "link")
+            return (folder / "link").exists()
 
     def sizes(self) -> dict[str, int]:
         sizes = {}

@@ -11,7 +11,7 @@ from ..errors import RunlakeError
 from ..query.definitions import built_in
 from ..storage import parquet
 from ..storage.snapshot import Snapshot
-from ..tables import FORGOTTEN, INGESTS, MERGED, RUNS, Table
+from ..tables import EDITS, FORGOTTEN, INGESTS, MERGED, RUNS, Table
 from ..version import VERSION
 from ..wording import counted
 
@@ -28,7 +28,7 @@ class Stamp:
     whole: bool
     runs: int
     # These two tell apart the copies of a warehouse, which use the same snapshot numbers.
-    last_load: str
+    last_change: str
     snapshot_digest: str
     settings_digest: str
     # By the name of the file or table.
@@ -37,8 +37,8 @@ class Stamp:
     @classmethod
     def of(cls, snapshot: Snapshot, settings_digest: str, runs: int) -> Self:
         """That of an export that has begun."""
-        loads = _load_times(snapshot) or [""]
-        return cls(loads[0], snapshot.number, False, runs, loads[-1], _digest_of(snapshot), settings_digest)
+        times = _change_times(snapshot) or [""]
+        return cls(times[0], snapshot.number, False, runs, times[-1], _digest_of(snapshot), settings_digest)
 
     @classmethod
     def parse(cls, text: str | bytes) -> Self | None:
@@ -63,7 +63,7 @@ class Stamp:
         """Whether the snapshot is the exported one, or came of it by loads and edits."""
         if snapshot.number <= self.snapshot:
             return _digest_of(snapshot) == self.snapshot_digest
-        return self.last_load in _load_times(snapshot)
+        return self.last_change in _change_times(snapshot)
 
 
 def digest(*sources: Any) -> str:
@@ -101,10 +101,12 @@ def _digest_of(snapshot: Snapshot) -> str:
     return digest(snapshot.number, sorted((file.table, file.size, file.crc32) for file in snapshot.files))
 
 
-def _load_times(snapshot: Snapshot) -> list[str]:
+def _change_times(snapshot: Snapshot) -> list[str]:
+    """When each load began and each edit was made, in the order of their snapshots."""
     start = datetime.fromtimestamp(0, UTC)
-    loads = sorted(_rows(snapshot, INGESTS, ["ingest_id", "ingest_started_at"]))
-    return [(start + timedelta(microseconds=began)).isoformat() for _, began in loads]
+    loads = _rows(snapshot, INGESTS, ["ingest_id", "ingest_started_at"])
+    changes = sorted({*loads, *_rows(snapshot, EDITS, ["edit_id", "edited_at"])})
+    return [(start + timedelta(microseconds=when)).isoformat() for _, when in changes]
 
 
 def _every_run_id(snapshot: Snapshot) -> set[str]:

@@ -65,7 +65,7 @@ class StampedFolder(ExportTarget):
         return found
 
     def memo(self) -> str:
-        return self.state().get("memo", "")
+        return str(self.state().get("memo", ""))
 
     def state(self) -> dict[str, Any]:
         try:

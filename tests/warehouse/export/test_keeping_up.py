@@ -11,12 +11,13 @@ from pathlib import Path
 
 import pytest
 from exports import assert_same_tables, every_kind_of_change, files_in, stamp_in, tables_in
-from lakes import Lake
+from lakes import RUNLAKE, Lake
 from released_warehouse import unpack
 from trainer_logs import entries, write_file, write_state
 
 from runlake.pipeline import stalls
 from runlake.warehouse.errors import RunlakeError
+from runlake.warehouse.export.destination import FolderDestination
 from runlake.warehouse.export.stamped_folder import STAMP, STATE
 
 pytestmark = pytest.mark.many_loads
@@ -205,3 +206,26 @@ def test_steps_near_the_largest_integer(lake, src, tmp_path, buckets):
     lake.run("export", "bi", "--buckets", buckets)
     curves = tables_in(tmp_path / "bi")["curves"]
     assert curves.select("step", "first_step", "n").rows()[-1] == (largest, largest - 1024, 2)
+
+
+def test_a_copy_that_only_edits_set_apart_is_refused_too(tmp_path):
+    lake = loaded(tmp_path, "abc")
+    lake.run("backup", "copy")
+    lake.warehouse.tag("a", {"data": "v2"})
+    lake.run("export", "bi")
+    copy = Lake(tmp_path / "copy")
+    for name in "ab":
+        copy.warehouse.forget(name)
+    assert "another copy of this warehouse" in copy.cli("export", "bi").stderr
+
+
+def test_an_export_waits_for_the_one_before_it(tmp_path):
+    lake, out = loaded(tmp_path, "a"), tmp_path / "bi"
+    with FolderDestination(out).locked():
+        second = subprocess.Popen(
+            [*RUNLAKE, "export", out, "-w", lake.path], stderr=subprocess.PIPE, text=True
+        )
+        said, found = second.stderr.readline(), os.listdir(out)
+    second.communicate()
+    assert "Waiting for another export" in said and found == []
+    assert second.returncode == 0 and stamp_in(out)["whole"]
