@@ -3,6 +3,7 @@ import json
 import os
 import random
 import shutil
+import subprocess
 import time
 from pathlib import Path
 
@@ -11,7 +12,8 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 from exports import assert_same_tables, files_in, stamp_in, tables_in
 from faulty_store import ANSWER_LOST, REFUSED, gateway_to
-from lakes import Lake
+from lakes import RUNLAKE, Lake
+from real_parts import missing
 from s3_server import KEY, SECRET, bucket, s3_server  # noqa: F401
 from trainer_logs import entries, write_file, write_state
 
@@ -82,11 +84,9 @@ def test_the_stamp_names_the_versions_that_belong_together(small, src, out):
 @pytest.mark.slow
 def test_one_growing_run_among_200_adds_under_a_twentieth(lake, src, out):
     def train(number, steps):
-        values = random.Random(number)
-        history = [
-            {f"m{key}": values.random() for key in range(8)} | {"step": step + 1} for step in range(steps)
-        ]
-        write_state(src / f"run{number}", [entry | {"loss": values.random()} for entry in history][:steps])
+        values, keys = random.Random(number), ["loss", *(f"m{key}" for key in range(8))]
+        history = [{key: values.random() for key in keys} | {"step": step + 1} for step in range(steps)]
+        write_state(src / f"run{number}", history)
 
     write_file(Path("runlake.toml"), '[export]\nformat = "delta"')
     for number in range(200):
@@ -234,3 +234,16 @@ def test_on_s3_an_overtaken_export_starts_again(small, src, bucket, tmp_path, mo
     assert "4 runs" in small.run("export", url)
     expected = as_parquet(small, tmp_path)
     assert_same_tables(on_s3(bucket, "bi", expected), expected)
+
+
+@pytest.mark.slow
+def test_on_a_mount_without_hard_links(small, src, out, tmp_path):
+    # deltalake makes its links outside Python, so the system call itself has to fail.
+    if not (compiler := shutil.which("cc")):
+        missing("no C compiler (cc) is on PATH")
+    refusal = "() { errno = EOPNOTSUPP; return -1; }\n"
+    source = write_file(tmp_path / "mount.c", f"#include <errno.h>\nint link{refusal}int linkat{refusal}")
+    subprocess.run([compiler, "-shared", "-fPIC", source, "-o", tmp_path / "mount.so"], check=True)
+    environment = os.environ | {"LD_PRELOAD": str(tmp_path / "mount.so")}
+    subprocess.run([*RUNLAKE, "export", out, "-w", small.path], env=environment, check=True)
+    assert tables_in(out)["runs"].height == 2
