@@ -228,10 +228,16 @@ def test_its_runs_grow_under_the_stored_rules(released):
     write_file(log, log.read_text() + lines([{"step": 14, "loss": 0.1, "my_score": 1.0}]))
     write_checkpoint(released.sources / "forked", entries(4, seed=4) + entries(range(5, 13), seed=9))
     write_checkpoint(released.sources / "fresh", entries(3, seed=20))
+    upgrade(lake)
+    launches = "select name, launches.* from launches join runs using (run_id)"
+    before = set(lake.rows(launches))
     report = lake.ingest(released.sources)
     assert (report.runs_new, report.runs_updated) == (1, 5)
     # Three got back the copies and the launches that format 1 did not keep.
-    changed = lake.column("select name from runs qualify updated_at = max(updated_at) over () order by name")
+    changed = sorted({name for name, *_ in set(lake.rows(launches)) - before})
+    assert set(changed) <= set(
+        lake.column("select name from runs qualify updated_at = max(updated_at) over ()")
+    )
     assert changed == ["best-so-far", "board", "forked~2", "fresh", "resumed/metrics", "twice"]
     assert curve(lake, "resumed/metrics", "score") == list(range(1, 15))
     assert (curve(lake, "forked")[-1], curve(lake, "forked~2")[-1]) == (8, 12)
