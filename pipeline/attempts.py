@@ -17,6 +17,7 @@ from ..warehouse.storage.snapshot import find_snapshot, is_warehouse
 from .report import IngestReport, LoadFailed
 
 _LONGEST_ERROR = 2_000
+_IS_RECORDED = "is_recorded"
 _COUNTS = {"snapshot", "runs_new", "runs_updated", "files_rejected"}
 
 
@@ -81,20 +82,22 @@ def recorded_attempt(root: Root | None, sources: Sequence[str] = ()) -> Iterator
         yield recording
     except BaseException as error:
         recording.end(error)
+        vars(error)[_IS_RECORDED] = True
         raise
     recording.end(None)
 
 
 @contextmanager
 def recorded_failure(root: Root | None) -> Iterator[None]:
-    """Around what comes before `recorded_attempt`, such as making the request."""
+    """For what may fail outside `recorded_attempt`, such as making the request or reaching Prefect."""
     recording = Recording(root)
     try:
         yield
     except RunlakeError as error:
         if isinstance(error, LoadFailed) and error.report:
             recording.sources = [source.path for source in error.report.failed_sources]
-        recording.end(error)
+        if _IS_RECORDED not in vars(error):
+            recording.end(error)
         raise
 
 

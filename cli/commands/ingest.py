@@ -65,19 +65,19 @@ def command(
         "strict": strict,
     }
     try:
-        # A mistake in the arguments is reported before Prefect spends seconds on starting.
         with recorded_failure(root_to_record_in(target.warehouse, target.config, dry_run)):
             if not paths and not target.settings.sources:
                 raise click.UsageError("Name a directory to load, or list `sources` in runlake.toml.")
+            # A mistake in the arguments is reported before Prefect spends seconds on starting.
             request = Request.of(paths, target.warehouse, will_retry=as_flow, **options)
-        if as_flow:
-            from ...flows.direct import run_flow
+            if as_flow:
+                from ...flows.direct import run_flow
 
-            report = run_flow(sources=list(paths), warehouse=target.warehouse, dask=dask, **options)
-        else:
-            tune_process()
-            with progress_bar() as progress:
-                report = run_load(request, progress)
+                report = run_flow(sources=list(paths), warehouse=target.warehouse, dask=dask, **options)
+            else:
+                tune_process()
+                with progress_bar() as progress:
+                    report = run_load(request, progress)
         if problem := why_nothing_was_found(report, request.sources.paths):
             raise LoadFailed(problem, report)
     except LoadFailed as error:

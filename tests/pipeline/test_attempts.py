@@ -77,6 +77,12 @@ def test_strict_fails_the_attempt_after_loading_the_rest(src, loaded):
     assert outcomes(loaded) == ["loaded", "failed", "idle"]
 
 
+def test_the_command_records_each_failure_once(src, loaded):
+    for sources in ([src, "nowhere"], ["nowhere"]):
+        assert loaded.cli("ingest", *sources).exit_code == 1
+    assert outcomes(loaded) == ["loaded", "failed", "failed"]
+
+
 def test_a_load_that_sees_no_run_is_no_good_check(src, lake):
     lake.ingest(src)
     assert outcomes(lake) == ["failed"]
