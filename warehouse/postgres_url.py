@@ -37,8 +37,8 @@ class PostgresUrl(NamedTuple):
     @property
     def settings(self) -> dict[str, str]:
         """All but the place, by the names of libpq."""
-        given = (("user", self.user), ("password", self.password), *self.options)
-        return {name: unquote(value) for name, value in given if value or name == "schema"}
+        login = [(name, value) for name, value in (("user", self.user), ("password", self.password)) if value]
+        return {name: unquote(value) for name, value in (*login, *self.options)}
 
 
 def is_postgres(text: str) -> bool:

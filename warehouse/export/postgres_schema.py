@@ -189,4 +189,4 @@ class Schema:
             "where nspname = $1 and relname = $2",
             values=[self._database.schema, table],
         ).fetchone()
-        return found and found[0]
+        return found[0] if found else None

@@ -12,9 +12,11 @@ from lakes import Lake
 from postgres_server import database, postgres_server  # noqa: F401
 from trainer_logs import entries, write_args, write_file, write_state
 
-from runlake.warehouse.export import postgres_update
+from runlake.warehouse.errors import RunlakeError
+from runlake.warehouse.export import postgres_names, postgres_update
 from runlake.warehouse.export.postgres_database import Database
-from runlake.warehouse.export.postgres_rows import copy_rows
+from runlake.warehouse.export.postgres_names import as_stored
+from runlake.warehouse.export.postgres_rows import copy_rows, merge_rows
 from runlake.warehouse.export.postgres_schema import Schema
 from runlake.warehouse.tables import Column, Table
 
@@ -262,6 +264,26 @@ def test_nan_and_infinity_in_a_column_of_numbers(database):
     ]
 
 
+def test_the_widest_table_can_be_merged_unless_its_rows_are_too_long(database):
+    columns = tuple(Column(f"c{number}", "bigint", "") for number in range(1600))
+    table, place = as_stored(Table("t", "", ("c0",), columns)), Database(database.url)
+
+    def merge(filled):
+        row = {one.name: pa.array([1 if at < filled else None], pa.int64()) for at, one in enumerate(columns)}
+        with place.transaction() as connection:
+            schema = Schema(place, connection)
+            schema.claim([table])
+            if not schema.has("t"):
+                schema.create(table)
+            return merge_rows(schema, table, [""], [pa.record_batch(row)], delete=True)
+
+    assert (merge(5), merge(950), database.value("select c949 from t")) == (1, 0, 1)
+    with pytest.raises(RunlakeError, match=r"row is too big.* pin fewer"):
+        merge(1050)
+    with pytest.raises(RunlakeError, match="1,601 columns"):
+        as_stored(Table("t", "", ("c0",), (*columns, columns[0])))
+
+
 def test_names_that_postgres_would_cut_or_refuse(lake, src, database):
     first, second = (f"{'é' * 30}_{middle}_{'x' * 30}" for middle in "12")
     write_state(src / "a", entries(3))
@@ -278,8 +300,8 @@ def test_names_that_postgres_would_cut_or_refuse(lake, src, database):
     assert "is current" in lake.run("export", database.url)
 
 
-def test_too_many_columns_are_refused(three, database):
-    pin([f"p{number}" for number in range(800)])
+def test_too_many_columns_are_refused(three, database, monkeypatch):
+    monkeypatch.setattr(postgres_names, "_MOST_COLUMNS", 1)  # DuckDB takes long to plan 800 pins
     refused = three.cli("export", database.url)
-    assert refused.exit_code == 1 and "PostgreSQL allows 1,600" in refused.output
+    assert refused.exit_code == 1 and "PostgreSQL allows 1. Pin fewer" in refused.output
     assert database.value("select to_regnamespace('runlake')") is None

@@ -2,19 +2,21 @@
 """The export to PostgreSQL: ways to start it, logging in, and exports that meet or are cut off."""
 
 import os
+import sqlite3
 import subprocess
 import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
 from lakes import RUNLAKE
 from postgres_server import PASSWORD, database, postgres_server  # noqa: F401
-from prefect_server import eventually, free_port
+from prefect_server import api, eventually, free_port  # noqa: F401
 from trainer_logs import entries, write_file, write_state
 
+from runlake import flows
 from runlake.warehouse import Warehouse
 from runlake.warehouse.errors import RunlakeError
 from runlake.warehouse.export import postgres_database
@@ -42,9 +44,9 @@ def behind(one, src, database):
 
 @contextmanager
 def held_up(database):
-    """An export that starts now has changed `runs`, and waits before `curves`."""
+    """An export that starts now has changed `runs`, and waits before it reads the points."""
     with database.connect() as connection, connection.transaction():
-        connection.execute("lock table curves in share mode")
+        connection.execute("lock table series in share mode")
         yield
 
 
@@ -86,6 +88,32 @@ def test_of_two_exports_the_second_waits_and_finds_it_current(behind, database):
         )
     assert exports[0].result().equals(exports[1].result())
     assert database.rows(HELD) == [(3, "b", 4)]
+
+
+def test_if_its_snapshot_expires_it_starts_again_with_the_next(behind, database, src):
+    write_file(Path("runlake.toml"), "snapshot_grace_seconds = 0\n")
+    with ThreadPoolExecutor(1) as thread, held_up(database):
+        export = thread.submit(behind.warehouse.export, database.url)
+        waiting(database, 1)
+        for steps in (5, 6):
+            write_state(src / "a", entries(steps))
+            behind.ingest(src)
+    assert dict(export.result().rows())["curves"] == 12
+    assert database.rows(HELD) == [(5, "b", 6)]
+
+
+def test_the_flow_exports_and_prefect_keeps_no_password(api, lake, src, database):
+    write_state(src / "a", entries(3))
+    assert flows.ingest_flow([src], lake.path, export=f"{database.url}?schema=runlake").exported
+    assert database.rows(HELD) == [(1, "a", 3)]
+    with pytest.raises(RunlakeError, match="password authentication failed"):
+        flows.ingest_flow([src], lake.path, export=database.url_with("l00p-wrong"))
+    good, failed = api.flow_runs(lake)
+    assert good["parameters"]["export"] == f"{database.public_url}?schema=runlake"
+    logs = {"flow_run_id": {"any_": [failed["id"]]}}
+    eventually(lambda: any("Finished" in log["message"] for log in api.post("logs/filter", logs=logs)))
+    with closing(sqlite3.connect(f"file:{api.home}/prefect.db?mode=ro", uri=True)) as kept:
+        assert [row for row in kept.iterdump() if "l00p" in row] == []
 
 
 def test_loads_export_and_store_no_password(lake, src, database):
