@@ -7,7 +7,7 @@ import time
 
 import pytest
 from prefect_server import api, eventually  # noqa: F401
-from trainer_logs import entries, write_file, write_state
+from trainer_logs import entries, write_checkpoint, write_file, write_state
 
 from runlake import flows
 from runlake.pipeline import load, stalls
@@ -171,7 +171,7 @@ def test_changed_data_and_newly_rejected_files_are_events(flow, api, src, lake):
 
     report = flow(src, lake.path)
     flow(src, lake.path)
-    lake.run("tag", "good", "best")
+    lake.run("rename", "good", "best")
     flow(src, lake.path)
 
     counts = [
@@ -184,10 +184,9 @@ def test_changed_data_and_newly_rejected_files_are_events(flow, api, src, lake):
 
 def test_a_stalled_run_alerts_once_though_no_file_has_changed(flow, api, src, lake, monkeypatch):
     now = time.time()
-    lines = (
-        json.dumps({"step": step, "loss": 1 / step, "_timestamp": now - 20 + step}) for step in range(1, 21)
-    )
-    write_file(src / "run" / "metrics.jsonl", "\n".join(lines) + "\n")
+    for step in (10, 20, 30):
+        saved_at = now - 12 * (30 - step)
+        os.utime(write_checkpoint(src / "run", entries(step), max_steps=100), (saved_at, saved_at))
     flow(src, lake.path)
     assert api.alerts(lake) == []
 
