@@ -13,7 +13,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext, get_run_context
 from prefect.futures import PrefectFuture, as_completed
 from prefect.runtime import deployment, task_run
-from prefect.states import Cancelled
+from prefect.states import Completed
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 from prefect.utilities.annotations import quote
 
@@ -79,8 +79,11 @@ def _read_batch(read: Read) -> BatchResult:
 
 
 @task(name="commit", **_ONCE)
-def _commit(load: Load) -> IngestReport:
-    return load.commit()
+def _commit(load: Load) -> IngestReport | Overtaken:
+    try:
+        return load.commit()
+    except Overtaken as lost:
+        return lost  # a lost race is no failure of the task
 
 
 @task(name="export", **_ONCE)
@@ -134,7 +137,8 @@ def _load(request: Request, cluster: Cluster | None) -> IngestReport:
         _crawl(load)
         workers = request.jobs or (cluster.count_threads() if cluster else load.workers)
         load.read(partial(_run_batches, roots=request.roots, workers=workers, cluster=cluster), workers)
-        report = _commit(load)
+        if isinstance(report := _commit(load), Overtaken):
+            raise report
         if request.export:
             _export(load, cast(IngestReport, quote(report)))
         load.conclude(report)
@@ -156,8 +160,8 @@ def _attempt(
     except (Locked, Overtaken) as error:
         if not deployment.id or not request or request.config.lock_wait_seconds:
             raise
-        # Nobody waits for a deployment's report, and its next run does the work.
-        return Cancelled(name="Skipped", message=str(error))
+        # The deployment's next run does the work. Of a cancelled state, Prefect would log a traceback.
+        return Completed(name="Skipped", message=str(error))
 
 
 class _IngestFlow(Flow[..., IngestReport]):
