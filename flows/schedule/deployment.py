@@ -27,8 +27,9 @@ _ORPHANED_AFTER = timedelta(hours=1)
 
 
 class Deployment:
-    def __init__(self, client: SyncPrefectClient, deployment_id: UUID) -> None:
+    def __init__(self, client: SyncPrefectClient, deployment_id: UUID, version: str) -> None:
         self._client = client
+        self._version = version
         self._stored = client.read_deployment(deployment_id)
         self._id = deployment_id
         self.name = f"{ingest_flow.name}/{self._stored.name}"
@@ -39,7 +40,7 @@ class Deployment:
             version = self._client.read_deployment(self._id).version
         except ObjectNotFound:
             raise RunlakeError(f"{self.name} was deleted in Prefect, so the schedule ends.") from None
-        if version != self._stored.version:
+        if version != self._version:
             raise RunlakeError(
                 f"Another schedule has taken over {self.name}, so this one ends. "
                 "If they load different warehouses, give each a --name of its own."
@@ -58,8 +59,7 @@ class Deployment:
         """Release 0.1 named a deployment after its host. One that another host still serves is left alone."""
         warehouse = self._stored.parameters["warehouse"]
         of_flow = FlowFilter.model_validate({"name": {"any_": [ingest_flow.name]}})
-        active = DeploymentFilter.model_validate({"paused": {"eq_": False}})
-        for other in self._client.read_deployments(flow_filter=of_flow, deployment_filter=active):
+        for other in self._client.read_deployments(flow_filter=of_flow):
             seen = other.last_polled or other.updated or datetime.now(UTC)
             if (
                 not other.paused

@@ -57,7 +57,7 @@ def serving(
         server = None if has_configured_api() else stack.enter_context(full_server(folder))
         client = stack.enter_context(get_client(sync_client=True))
         runner = Runner(query_seconds=_POLL_SECONDS, prefetch_seconds=0, limit=1, pause_on_shutdown=False)
-        answer = folder / "outcome.json"
+        answer, version = folder / "outcome.json", f"{VERSION_PREFIX}{uuid4().hex}"
         try:
             deployment_id = runner.add_flow(
                 bound_flow(parameters, answer),
@@ -66,11 +66,10 @@ def serving(
                 paused=False,
                 parameters=storable(parameters),
                 description=f"{DESCRIPTION}, {cadence.description}.",
-                version=f"{VERSION_PREFIX}{uuid4().hex}",
+                version=version,
                 entrypoint_type=EntrypointType.MODULE_PATH,
             )
-            deployment = Deployment(client, cast(UUID, deployment_id))
-            deployment.close_abandoned_runs()
+            deployment = Deployment(client, cast(UUID, deployment_id), version)
             client.create_flow_run_from_deployment(cast(UUID, deployment_id))
         except (httpx.HTTPError, DeploymentApplyError) as error:
             raise api_error(error) from error
@@ -132,8 +131,7 @@ class Served:
                 reachable = False
             if outcome:
                 yield outcome
-            else:
-                time.sleep(_POLL_SECONDS)
+            time.sleep(_POLL_SECONDS)
 
     def _execute(self, run_id: UUID) -> Outcome | None:
         self._answer.unlink(missing_ok=True)
@@ -142,7 +140,7 @@ class Served:
         except KeyboardInterrupt:
             self._deployment.cancel(run_id)  # the runner's one poll may end before it has said so
             raise
-        except RuntimeError as error:  # such as a proxy that lets no websocket through
+        except RuntimeError as error:  # the runner could not start
             return outcome_in(self._answer) or api_error(error)
         if outcome := outcome_in(self._answer):
             return outcome

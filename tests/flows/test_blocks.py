@@ -4,6 +4,7 @@ from functools import cache
 from urllib.parse import quote
 
 import pytest
+from postgres_server import PASSWORD, database, postgres_server  # noqa: F401
 from prefect_server import api, eventually  # noqa: F401
 from s3_server import KEY, SECRET, bucket, s3_server  # noqa: F401
 from trainer_logs import entries, write_file, write_state
@@ -67,6 +68,16 @@ def test_each_location_takes_the_keys_of_its_longest_url_and_prefect_keeps_none(
     eventually(lambda: any("Finished" in log["message"] for log in api.post("logs/filter", logs=failed)))
     stored = api.everything()
     assert [text for text in (KEY, SECRET, quote(SECRET, safe=""), *wrong.values()) if text in stored] == []
+
+
+def test_the_password_of_a_database(api, database, src, lake):
+    write_state(src / "run", entries(5))
+    block = saved({database.public_url: {"password": PASSWORD}})
+
+    flows.ingest_flow(src, lake.path, export=database.public_url, credentials=block)
+
+    assert database.value("select name from runs") == "run"
+    assert [text for text in (PASSWORD, quote(PASSWORD, safe="")) if text in api.everything()] == []
 
 
 def test_an_aws_block(api, bucket, keys, lake):

@@ -13,7 +13,7 @@ import httpx
 import polars as pl
 import pytest
 from lakes import Lake
-from prefect_server import Api, api, eventually, free_port, is_running, start  # noqa: F401
+from prefect_server import Api, api, eventually, free_port, is_running, relay, start  # noqa: F401
 from s3_server import KEY, SECRET, bucket, s3_server  # noqa: F401
 from trainer_logs import entries, write_file, write_state
 
@@ -184,6 +184,24 @@ def test_a_strict_schedule_at_a_url_with_keys_from_a_block(api, start, src, buck
     assert [run["state_type"] for run in api.flow_runs(lake)] == ["FAILED"]
     assert len(api.alerts(lake, "runlake.files.rejected")) == 1
     assert SECRET not in api.everything() + schedule.output
+
+
+def test_a_schedule_outlasts_an_outage_of_the_api(api, start, src, lake):
+    write_state(src / "run", entries(10))
+    port = free_port()
+    with relay(port, api):
+        url = f"http://127.0.0.1:{port}/api"
+        schedule = start("schedule", src, "-w", lake.path, "--every", "1d", PREFECT_API_URL=url)
+        schedule.until_output("Wrote snapshot 1")
+    schedule.until_output("Loads resume when it answers")
+
+    (run,) = api.flow_runs(lake)
+    api.post(f"deployments/{run['deployment_id']}/create_flow_run", state={"type": "SCHEDULED"})
+    with relay(port, api):
+        schedule.until_output("Nothing changed")
+        schedule.process.terminate()
+        assert schedule.process.wait(120) == 0
+    assert "Traceback" not in schedule.output
 
 
 def test_with_no_wait_for_the_lock_an_overlap_is_skipped(api, start, src, lake):

@@ -5,8 +5,9 @@ import os
 import socket
 import sqlite3
 import subprocess
+import threading
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -110,6 +111,38 @@ def _deliver_logs():
 
     EventsWorker.drain_all(timeout=30)
     APILogWorker.drain_all(timeout=30)
+
+
+@contextmanager
+def relay(port, api):
+    """Meanwhile the API answers at this port too. At the end, all connections through it are cut."""
+    ends = []
+
+    def copy(source, target):
+        with suppress(OSError):
+            while data := source.recv(65536):
+                target.sendall(data)
+            target.shutdown(socket.SHUT_WR)
+
+    def accept():
+        with suppress(OSError):
+            while True:
+                ends.append(near := listener.accept()[0])
+                ends.append(far := socket.create_connection(("127.0.0.1", httpx.URL(api.url).port)))
+                for pair in ((near, far), (far, near)):
+                    threading.Thread(target=copy, args=pair, daemon=True).start()
+
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        accepting = threading.Thread(target=accept)
+        accepting.start()
+        try:
+            yield
+        finally:
+            listener.shutdown(socket.SHUT_RDWR)
+            accepting.join()
+            for end in ends:
+                with end, suppress(OSError):
+                    end.shutdown(socket.SHUT_RDWR)
 
 
 class Command:
