@@ -67,8 +67,8 @@ def changed_in_samples(transaction: Transaction, batches: pa.Table) -> set[str]:
     for file in (file for table in SAMPLE_TABLES for file in transaction.parts_of(table)):
         if not wanted.isdisjoint(transaction.read_part(file, ["batch_id"])[0].to_pylist()):
             texts.update(dict(_digests(transaction.read_part(file), "batch_id")))
-    before, after = ({(*shown, texts[batch_id]) for batch_id, *shown in own} for own in rows)
-    return changed | {row[0] for row in before ^ after}
+    before, after = ({(row[1], row[2:], texts[row[0]]) for row in own} for own in rows)
+    return changed | {run_id for run_id, _, _ in before ^ after}
 
 
 def _digests(data: pa.Table, key: str = "run_id") -> set[tuple[Any, int]]:
