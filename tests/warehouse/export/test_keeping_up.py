@@ -123,7 +123,8 @@ def test_a_killed_export_says_so_and_the_next_finishes_it(tmp_path, kind):
     backup = Lake(shutil.copytree(lake.path, tmp_path / "backup", symlinks=True))
     loaded(tmp_path, "c")
     command = [sys.executable, "-c", KILLED, "export", out, "--format", kind, "-w", lake.path]
-    assert subprocess.run(command, check=False).returncode == -signal.SIGKILL
+    killed = subprocess.run(command, env=os.environ | {"TMPDIR": str(tmp_path)}, check=False)
+    assert killed.returncode == -signal.SIGKILL
     assert (stamp_in(out)["snapshot"], stamp_in(out)["whole"]) == (2, False)
     other = shutil.copytree(out, tmp_path / "other")
 
