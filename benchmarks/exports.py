@@ -3,7 +3,7 @@
 python benchmarks/exports.py growth SCRATCH
 python benchmarks/exports.py memory SCRATCH [WAREHOUSE]
 
-Without a warehouse, `memory` makes one of 2,500 runs and over 100 M points, from 4.4 GB of logs.
+Without a warehouse, `memory` makes one of 2,500 runs and 99 M points, from 4.4 GB of logs.
 """
 
 import shutil
