@@ -33,7 +33,7 @@ def session_for(session: Session, run_ids: Collection[str]) -> Session:
     if not isinstance(session.snapshot.root, Store):
         return session
     snapshot = with_shards_of(session, run_ids)
-    return session if len(snapshot.files) == len(session.snapshot.files) else Session(snapshot)
+    return session if len(snapshot.files) == len(session.snapshot.files) else session.over(snapshot)
 
 
 def narrowed_tables(session: Session, run_ids: Collection[str], metric_names: Collection[str]) -> str:

@@ -88,6 +88,14 @@ class Session:
 
             self._connection.register_filesystem(SnapshotFileSystem(snapshot))
 
+    def over(self, part: Snapshot) -> "Session":
+        """A session on some of the same files, which need not ask a store for views/ again."""
+        session = Session(part)
+        with self._making:
+            session.definitions, session._skipped = dict(self.definitions), dict(self._skipped)
+            session._user_views, session._views_read_at = self._user_views, self._views_read_at
+        return session
+
     def rows(self, sql: str, parameters: Parameters = None, limit: int | None = None) -> Rows:
         def fetch(result: duckdb.DuckDBPyRelation) -> Rows:
             return Rows(result.columns, (result if limit is None else result.limit(limit)).fetchall())

@@ -8,12 +8,24 @@ from fsspec import AbstractFileSystem
 from fsspec.spec import AbstractBufferedFile
 
 from ..errors import WarehouseError
+from ..roots import Root
 from ..storage.files import files_in
 from ..storage.snapshot import RESTORE_ADVICE, SCAN_PROTOCOL, Snapshot, explained_read_errors
 
 # DuckDB asks for a few kilobytes at a time, and each request costs tens of milliseconds.
 _BLOCK_BYTES = 512 * 1024
 _BLOCKS_KEPT = 128
+
+
+@lru_cache(_BLOCKS_KEPT)
+def _fetched(root: Root, key: str, span: tuple[int, int]) -> bytes:
+    """A file never changes under its name, so all sessions on a root share these, also on later snapshots."""
+    files = files_in(root)
+    with explained_read_errors(root):
+        try:
+            return files.read(key, span)
+        except FileNotFoundError as error:
+            raise WarehouseError(f"{files.name_of(key)} is missing. {RESTORE_ADVICE}") from error
 
 
 class SnapshotFileSystem(AbstractFileSystem):
@@ -25,19 +37,12 @@ class SnapshotFileSystem(AbstractFileSystem):
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__()
         self._written_at = datetime.fromtimestamp(snapshot.created_at, UTC)
-        sizes = self._sizes = {snapshot.key_of(file): file.size for file in snapshot.files}
-        files = files_in(snapshot.root)
+        self._sizes = {snapshot.key_of(file): file.size for file in snapshot.files}
+        self._root = snapshot.root
 
-        @lru_cache(_BLOCKS_KEPT)
-        def block(key: str, number: int) -> bytes:
-            start = number * _BLOCK_BYTES
-            with explained_read_errors(snapshot.root):
-                try:
-                    return files.read(key, (start, min(start + _BLOCK_BYTES, sizes[key])))
-                except FileNotFoundError as error:
-                    raise WarehouseError(f"{files.name_of(key)} is missing. {RESTORE_ADVICE}") from error
-
-        self.block = block
+    def block(self, key: str, number: int) -> bytes:
+        start = number * _BLOCK_BYTES
+        return _fetched(self._root, key, (start, min(start + _BLOCK_BYTES, self._sizes[key])))
 
     def info(self, path: str, **kwargs: Any) -> dict[str, Any]:
         key = str(self._strip_protocol(path))

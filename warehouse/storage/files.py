@@ -1,6 +1,7 @@
 """A warehouse's files by key, such as views/best.sql, in a folder or a store. Failures are OSErrors."""
 
 import errno
+import inspect
 import os
 import shutil
 import time
@@ -156,8 +157,11 @@ class StoreFiles:
 
     def read(self, key: str, span: tuple[int, int] | None = None) -> bytes:
         start, end = span or (None, None)
+        # s3fs would first ask for the size, to fetch a huge file in parts. That doubles the requests.
+        can_split = "max_concurrency" in inspect.signature(self._fs.cat_file).parameters
+        in_one_request = {"max_concurrency": 1} if can_split else {}
         with self._os_errors():
-            return self._fs.cat_file(self._path(key), start=start, end=end)
+            return self._fs.cat_file(self._path(key), start=start, end=end, **in_one_request)
 
     def write(self, key: str, data: bytes) -> None:
         with self._os_errors():

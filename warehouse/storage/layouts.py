@@ -43,7 +43,8 @@ class Layout(Protocol):
         ...
 
 
-def require_warehouse_or_empty(root: Root) -> None:
+def require_warehouse_or_empty(root: Root) -> bool:
+    """Returns whether it is marked as a warehouse."""
     if isinstance(root, Path) and root.exists() and not root.is_dir():
         raise WarehouseError(f"{root} is a file, not a warehouse. Name a directory with -w.")
     with explained_read_errors(root):
@@ -54,13 +55,14 @@ def require_warehouse_or_empty(root: Root) -> None:
                 f"{root} is not empty and is no runlake warehouse, so nothing was written to it. "
                 "Name a new or empty directory with -w."
             )
+    return MARKER in names
 
 
 def claim(root: Root) -> Layout:
     """Marks the place as a warehouse. One that exists keeps its layout, if that can work here."""
-    require_warehouse_or_empty(root)
+    is_marked = require_warehouse_or_empty(root)
     snapshot = find_snapshot(root)  # refuses a newer format before anything is touched
-    if MARKER not in files_in(root).names():
+    if not is_marked:
         files_in(root).write(MARKER, _MARKER_TEXT.encode())
     if not isinstance(root, Path) or (snapshot and snapshot.is_listed):
         return ListedLayout(root)
