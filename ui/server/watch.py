@@ -3,13 +3,13 @@
 import json
 import logging
 import os
-import re
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from ...warehouse.roots import Root, address_of
 from ...warehouse.storage.snapshot import find_snapshot
+from ...warehouse.stores import public_url
 from .children import Child, start_child, stop_child
 
 _GRACE_SECONDS = 5
@@ -79,8 +79,4 @@ class Watch:
 
 def _shown(path: str) -> str:
     """A URL may hold credentials."""
-    return (
-        re.sub(r"(?<=://)[^/]*@|\?.*", "", path)
-        if "://" in path
-        else os.path.abspath(os.path.expanduser(path))
-    )
+    return public_url(path) if "://" in path else os.path.abspath(os.path.expanduser(path))
