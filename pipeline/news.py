@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 
 from ..warehouse.errors import QueryError
+from ..warehouse.storage.snapshot import has_expired
 from ..warehouse.storage.transaction import Transaction
 from ..warehouse.tables import RUNS
 from .ledger import Source
@@ -20,6 +21,8 @@ def findings_brought(transaction: Transaction, run_ids: set[str]) -> list[Findin
     try:
         found = [Finding(**row) for row in new_findings(before, transaction.finished(), run_ids)]
     except QueryError as error:
+        if has_expired(before):
+            raise  # nothing is damaged: the load has lost a race, and starts again
         # The curves matter more than the alerts.
         logging.getLogger("runlake").warning(
             "The health checks failed, so this load raises no alerts: %s", error

@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from ..errors import Locked, WarehouseError
 from . import durable
 from .files import MANIFEST
+from .races import Overtaken
 from .snapshot import (
     RESTORE_ADVICE,
     Snapshot,
@@ -51,7 +52,7 @@ class LinkedLayout:
             for table_name in {file.table for file in files}:
                 durable.sync(folder / table_name)
             durable.sync(folder)
-            latest = find_snapshot(self.root)
+            latest = _find_linked(self.root)
             if (latest and latest.number) != (base and base.number):
                 raise WarehouseError(
                     f"Another writer changed {self.root} during this one's work, so nothing was committed. "
@@ -120,9 +121,17 @@ def _holder(note: Path) -> str:
     return "another writer"
 
 
+def _find_linked(root: Path) -> Snapshot | None:
+    """A machine that has no links takes no lock, and may have given the warehouse its layout meanwhile."""
+    snapshot = find_snapshot(root)
+    if snapshot and snapshot.is_listed:
+        raise Overtaken(root)
+    return snapshot
+
+
 def _repair(root: Path) -> Snapshot | None:
     """Mends `current` after a careless copy and clears what a crashed writer left."""
-    snapshot, current = find_snapshot(root), root / "current"
+    snapshot, current = _find_linked(root), root / "current"
     for entry in (root / "snapshots").iterdir():
         if entry.suffix in (".partial", ".removed"):
             durable.remove_tree(entry)

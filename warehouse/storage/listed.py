@@ -5,7 +5,6 @@ file is in a manifest or will never be in one. So the clean-up needs no clock to
 """
 
 import logging
-import shutil
 import time
 import uuid
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ from tempfile import TemporaryDirectory
 
 from ..errors import RunlakeError, WarehouseError
 from ..roots import Root
+from . import durable
 from .files import MANIFEST, concurrently, files_in
 from .races import Overtaken
 from .snapshot import (
@@ -26,9 +26,9 @@ from .snapshot import (
     StoredFile,
     file_name,
     find_snapshot,
-    has_expired,
     listed_numbers,
     manifest_home,
+    snapshot_folders,
 )
 
 log = logging.getLogger("runlake")
@@ -36,6 +36,10 @@ log = logging.getLogger("runlake")
 _PROBE = f"{MANIFESTS}/probe/created-once"
 # A writer that looks only after more commits than these takes its own for lost, and starts again.
 _COMMITS_REMEMBERED = 200
+_LEFT_OVER = (
+    "The tables of %s are in data/, so its current/ and snapshots/ are neither read nor updated. "
+    "If you copied newer ones here, move them to an empty directory. Otherwise remove them."
+)
 
 
 class ListedLayout:
@@ -44,23 +48,19 @@ class ListedLayout:
     def __init__(self, root: Root) -> None:
         self.root = root
         self._files = files_in(root)
-        self._seen: Snapshot | None = None
 
     @contextmanager
     def held(self, wait_seconds: float) -> Iterator[Snapshot | None]:
         self._require_conditional_writes()
-        self._seen = find_snapshot(self.root)
+        base = find_snapshot(self.root)
+        if base and isinstance(self.root, Path):
+            if not base.is_listed:
+                base = self._adopt(base, self.root)
+            elif snapshot_folders(self.root) or (self.root / "current").exists():
+                log.warning(_LEFT_OVER, self.root)
         with TemporaryDirectory(prefix="runlake-") as folder:
             self.staging = Path(folder)
-            try:
-                if self._seen and not self._seen.is_listed:
-                    self._adopt(self._seen)
-                yield self._seen
-            except (RunlakeError, OSError) as error:
-                # The winners' clean-up may have removed the files that this writer was reading.
-                if self._seen and has_expired(self._seen):
-                    raise Overtaken(self.root) from error
-                raise
+            yield base
 
     def commit(self, draft: Snapshot, base: Snapshot | None) -> Snapshot:
         commit_id = uuid.uuid4().hex[:16]
@@ -77,9 +77,10 @@ class ListedLayout:
         files = tuple(concurrently(place, draft.files))
         commits = [commit_id, *(base.commits if base else ())][:_COMMITS_REMEMBERED]
         snapshot = replace(draft, root=self.root, folder=DATA, files=files, commits=commits, staged={})
+        if is_own:  # the readers' grace runs from here, however long the uploads took
+            snapshot = replace(snapshot, created_at=time.time())
         self._require_current(base)
         self._create_manifest(snapshot)
-        self._seen = snapshot
         return snapshot
 
     def expire(self, grace_seconds: float) -> None:
@@ -113,7 +114,8 @@ class ListedLayout:
             )
 
     def _require_current(self, base: Snapshot | None) -> None:
-        if listed_numbers(self.root)[-1:] != ([base.number] if base else []):
+        """Numbers would not tell: a machine with links may have committed, or a backup been restored."""
+        if _identity(find_snapshot(self.root)) != _identity(base):
             raise Overtaken(self.root)
 
     def _create_manifest(self, snapshot: Snapshot) -> None:
@@ -144,13 +146,23 @@ class ListedLayout:
             "store whose listings are up to date, with no cache in between."
         )
 
-    def _adopt(self, linked: Snapshot) -> None:
+    def _adopt(self, linked: Snapshot, root: Path) -> Snapshot:
         """Takes over a warehouse that was copied here, or whose first load could not make its link."""
-        log.warning("%s has no symbolic links or locks, so its tables move to %s/.", self.root, DATA)
-        self.commit(linked, None)
-        for name in ("current", "snapshots"):
-            shutil.rmtree(self._files.name_of(name), ignore_errors=True)
+        log.warning("%s has no symbolic links or locks, so its tables move to %s/.", root, DATA)
+        try:
+            listed = self.commit(linked, linked)
+        except WarehouseError:
+            self._require_current(linked)  # a rival that was first has removed the files
+            raise
         self._files.remove(["catalog.duckdb", "catalog.stamp"])
+        for name in ("current", "snapshots"):
+            with suppress(OSError):
+                durable.remove_tree(root / name)
+        return listed
+
+
+def _identity(snapshot: Snapshot | None) -> tuple[int | str, ...]:
+    return (snapshot.number, *snapshot.commits[:1]) if snapshot else ()
 
 
 def _written_for(key: str) -> int:

@@ -183,7 +183,10 @@ def is_warehouse(root: Root) -> bool:
 
 def find_snapshot(root: Root) -> Snapshot | None:
     with explained_read_errors(root):
-        return _newest_listed(root) or (_current_linked(root) if isinstance(root, Path) else None)
+        if not isinstance(root, Path):
+            return _newest_listed(root)
+        # A folder is not listed in one step, so a commit can slip by while its predecessor is removed.
+        return _newest_listed(root) or _current_linked(root) or _newest_listed(root)
 
 
 def current_snapshot(root: Root) -> Snapshot:

@@ -4,7 +4,7 @@ import time
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import count
@@ -15,16 +15,17 @@ import pyarrow as pa
 
 from ..catalog.refresh import catalog_begun, refresh_catalog
 from ..checks.thresholds import SETTINGS_TABLE, changed_settings
-from ..errors import WarehouseError
+from ..errors import RunlakeError, WarehouseError
 from ..roots import Root
 from ..tables import COPIES, FORMAT_VERSION, HISTORIES, METRICS, SHARDED_TABLES, TABLES, Table
 from . import durable, parquet
 from .layouts import Layout, claim, explained_write_errors
 from .linked import LinkedLayout
 from .parquet import EncodedFile
+from .races import Overtaken
 from .run_params import RUN_PARAMS, changed_run_params
 from .shards import Shard, combine, plan_merges, rows_of_runs
-from .snapshot import Snapshot, StoredFile, file_name, snapshot_name
+from .snapshot import Snapshot, StoredFile, file_name, has_expired, snapshot_name
 
 DEFAULT_WAIT_SECONDS = 600.0
 DEFAULT_GRACE_SECONDS = 3600.0
@@ -49,6 +50,7 @@ class Transaction:
         self._files: dict[StoredFile, bool] = dict.fromkeys(base.files, False) if base else {}
         self._stale_shards: set[int] = set()
         self._is_finished = False
+        self.may_be_committed = False
         self._background = ExitStack()
         self._shard_numbers = count(max((file.shard or 0 for file in self._files), default=0) + 1)
         self._part_numbers = count(max((file.part or 0 for file in self._files), default=0) + 1)
@@ -159,7 +161,9 @@ class Transaction:
     def commit(self) -> Snapshot:
         if self._layout is None:
             raise RuntimeError("Neither a dry run nor a single step of a migration is committed.")
-        snapshot = self._layout.commit(self.finished(), self.base)
+        draft = self.finished()
+        self.may_be_committed = True
+        snapshot = self._layout.commit(draft, self.base)
         refresh_catalog(snapshot)
         return snapshot
 
@@ -250,15 +254,30 @@ def writing(
     An older format goes through `migrate` first, and is refused without it.
     """
     with explained_write_errors(root), (layout := claim(root)).held(wait_seconds) as base:
-        if base and base.is_older and migrate:
-            layout.expire(grace_seconds)  # makes room
-            base = migrate(layout, base)
-        transaction = Transaction(root, base, layout.staging, layout)
-        layout.expire(grace_seconds)
-        if base:
-            refresh_catalog(base)
+        transaction = None
         try:
+            if base and base.is_older and migrate:
+                layout.expire(grace_seconds)  # makes room
+                base = migrate(layout, base)
+            transaction = Transaction(root, base, layout.staging, layout)
+            layout.expire(grace_seconds)
+            if base:
+                refresh_catalog(base)
             yield transaction
+        except (RunlakeError, OSError) as error:
+            # Work that may have been committed is never done again, whatever failed after it.
+            if not (transaction and transaction.may_be_committed) and _was_cleaned_up(base):
+                raise Overtaken(root) from error
+            raise
         finally:
-            transaction.discard()
-        layout.expire(grace_seconds)
+            if transaction:
+                transaction.discard()
+        if transaction and transaction.may_be_committed:
+            layout.expire(grace_seconds)
+
+
+def _was_cleaned_up(base: Snapshot | None) -> bool:
+    """Without a lock, the winners of a race may remove the files that a slower writer is reading."""
+    with suppress(RunlakeError):  # the writer's own error says more
+        return bool(base and base.is_listed and has_expired(base))
+    return False

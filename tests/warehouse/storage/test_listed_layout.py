@@ -5,6 +5,7 @@ import fcntl
 import os
 import shutil
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -14,10 +15,12 @@ from lakes import EXAMPLES, Lake, cli, stable_rows
 from s3_server import bucket, s3_server  # noqa: F401
 from trainer_logs import entries, write_state
 
+from runlake.pipeline import load
 from runlake.pipeline.load import Load
+from runlake.warehouse import RunlakeError
 from runlake.warehouse.roots import root_at
 from runlake.warehouse.storage import labels
-from runlake.warehouse.storage.files import files_in
+from runlake.warehouse.storage.files import FolderFiles, files_in
 from runlake.warehouse.storage.listed import ListedLayout
 from runlake.warehouse.storage.races import Overtaken
 from runlake.warehouse.storage.snapshot import current_snapshot, listed_numbers
@@ -74,7 +77,8 @@ def unneeded_files(root):
 
 
 def tag_in(transaction, tag):
-    labels.set_tags(transaction, {(run_id, tag): "yes" for run_id in labels.run_names(transaction)})
+    labels.stage_tags(transaction, {(run_id, tag): "yes" for run_id in labels.run_names(transaction)})
+    transaction.commit()
 
 
 def test_it_holds_what_a_linked_warehouse_holds(listed, root, examples_lake):
@@ -95,7 +99,7 @@ def test_each_kind_of_change_is_committed(src, listed, two_runs):
     listed.run("rename", "a", "first")
     listed.run("forget", "b", "--yes")
     assert listed.rows(
-        'select name, steps_done, "tag.owner" from run_summary join run_params using (run_id)'
+        "select name, steps_done, tag_owner from run_summary join run_params using (run_id)"
     ) == [("first", 8, "vision")]
     listed.run("forget", "--undo", "b")
     listed.run("merge", "first", "b")
@@ -115,15 +119,80 @@ def test_a_load_that_is_overtaken_starts_again(src, listed, two_runs, no_grace, 
     write_state(src / "a", entries(8))
     real_commit, tries = Load.commit, []
 
-    def overtaken_once(load):
-        tries.append(load)
+    def overtaken_once(one):
+        tries.append(one)
         if len(tries) == 1:
             listed.run("tag", "b", "owner=vision")
-        return real_commit(load)
+        return real_commit(one)
 
     monkeypatch.setattr(Load, "commit", overtaken_once)
     assert (listed.ingest(src).runs_updated, len(tries)) == (1, 2)
     assert listed.rows("select max(steps_done), (select count(*) from tags) from run_summary") == [(8, 1)]
+
+
+def test_a_load_that_is_overtaken_in_its_health_checks_reports_no_damage(
+    src, listed, two_runs, no_grace, monkeypatch
+):
+    real_checks = load.findings_brought
+
+    def overtaken_once(transaction, run_ids):
+        monkeypatch.setattr(load, "findings_brought", real_checks)
+        transaction.finished()
+        listed.ingest(src)
+        return real_checks(transaction, run_ids)
+
+    monkeypatch.setattr(load, "findings_brought", overtaken_once)
+    write_state(src / "a", entries(8))
+    result = listed.cli("ingest", src)
+    assert (result.exit_code, result.stderr) == (0, "")
+
+
+def test_a_writer_whose_files_are_cleaned_up_starts_again_unless_it_has_committed(
+    listed, root, two_runs, no_grace
+):
+    with pytest.raises(Overtaken), writing(root) as transaction:
+        listed.run("rename", "a", "first")
+        tag_in(transaction, "late")
+    with pytest.raises(RunlakeError, match="The export failed"), writing(root) as transaction:
+        tag_in(transaction, "mine")
+        listed.run("tag", "b", "next=x")
+        raise RunlakeError("The export failed.")
+    assert listed.column("select distinct tag from tags order by tag") == ["mine", "next"]
+
+
+def test_a_writer_does_not_commit_onto_another_warehouse_with_its_number(src, listed, root, two_runs):
+    with pytest.raises(Overtaken), writing(root) as transaction:
+        labels.run_names(transaction), transaction.finished()
+        files_in(root).remove([*files_in(root).list("manifests")])
+        listed.ingest(src / "a")
+        transaction.commit()
+    assert listed.column("select name from runs") == ["a"]
+
+
+def test_the_grace_runs_from_the_commit_and_not_from_its_first_upload(listed, root, two_runs, monkeypatch):
+    real_commit, real_time = ListedLayout.commit, time.time
+
+    def two_hours_long(*given):
+        monkeypatch.setattr(time, "time", lambda: real_time() + 7200)
+        return real_commit(*given)
+
+    monkeypatch.setattr(ListedLayout, "commit", two_hours_long)
+    listed.run("tag", "a", "owner=vision")
+    assert listed_numbers(root) == [1, 2]
+
+
+@pytest.mark.parametrize("listed", ["folder"], indirect=True)
+def test_a_reader_finds_the_commit_that_slips_by_its_listing(listed, root, two_runs, no_grace, monkeypatch):
+    real_list = FolderFiles.list
+
+    def overtaken(files, folder):
+        if folder == "manifests/000001":
+            monkeypatch.setattr(FolderFiles, "list", real_list)
+            listed.run("tag", "a", "owner=vision")
+        return real_list(files, folder)
+
+    monkeypatch.setattr(FolderFiles, "list", overtaken)
+    assert current_snapshot(root).number == 2
 
 
 def test_of_writers_that_commit_at_once_one_wins(listed, root, two_runs, monkeypatch):
@@ -294,6 +363,52 @@ def test_a_warehouse_that_was_copied_to_such_a_folder_is_taken_over(src, lake, t
     assert not {"current", "snapshots", "catalog.duckdb"} & set(os.listdir(copy.path))
 
 
+def test_a_first_commit_without_links_does_not_hide_one_with_them(src, lake, monkeypatch):
+    write_state(src / "a", entries(3))
+    take_links_from(lake.path, monkeypatch)
+    with pytest.raises(Overtaken), writing(lake.path) as transaction:
+        monkeypatch.undo()
+        lake.ingest(src)
+        transaction.commit()
+    assert lake.column("select name from runs") == ["a"]
+
+
+@pytest.fixture
+def copied(src, lake, tmp_path):
+    """A warehouse whose `current` has become a folder."""
+    write_state(src / "a", entries(3))
+    lake.ingest(src)
+    return Lake(shutil.copytree(lake.path, tmp_path / "mount"))
+
+
+def test_a_commit_with_links_is_not_hidden_by_a_take_over(copied):
+    with pytest.raises(Overtaken), writing(copied.path) as transaction:
+        ListedLayout(copied.path).commit(transaction.base, transaction.base)
+        tag_in(transaction, "hidden")
+
+
+def test_of_two_that_take_over_a_copy_the_second_starts_again(copied, monkeypatch):
+    take_links_from(copied.path, monkeypatch)
+    real_check = ListedLayout._require_current
+
+    def then_overtaken(*given):
+        real_check(*given)
+        monkeypatch.setattr(ListedLayout, "_require_current", real_check)
+        copied.run("tag", "a", "first=x")
+
+    monkeypatch.setattr(ListedLayout, "_require_current", then_overtaken)
+    copied.run("tag", "a", "second=x")
+    assert copied.column("select tag from tags order by tag") == ["first", "second"]
+
+
+def test_a_later_copy_over_one_that_was_taken_over_is_kept_and_named(lake, copied, monkeypatch):
+    take_links_from(copied.path, monkeypatch)
+    assert "neither read nor updated" not in copied.cli("tag", "a", "first=x").stderr
+    shutil.copytree(lake.path, copied.path, dirs_exist_ok=True)
+    assert "neither read nor updated" in copied.cli("tag", "a", "second=x").stderr
+    assert (copied.path / "current" / "manifest.json").exists()
+
+
 def test_a_linked_warehouse_keeps_its_layout_for_those_who_have_links(src, lake, monkeypatch):
     write_state(src / "a", entries(3))
     lake.ingest(src)
@@ -305,3 +420,14 @@ def test_a_linked_warehouse_keeps_its_layout_for_those_who_have_links(src, lake,
 
 def test_a_url_that_cannot_hold_a_warehouse_is_refused():
     assert "cannot hold a warehouse" in cli("runs", "-w", "hf://owner/name").stderr
+
+
+@pytest.mark.parametrize("path", ["bucket//lake", "bucket/./lake", "bucket/runs/../lake"])
+def test_a_url_whose_keys_a_store_may_respell_is_refused(path):
+    with pytest.raises(RunlakeError, match="Write the URL without them"):
+        root_at(f"s3://{path}")
+
+
+def test_an_output_file_at_a_url_is_refused_without_its_secret(examples_lake):
+    result = examples_lake.cli("sql", "from runs", "-o", "s3://key:hidden@bucket/runs.csv")
+    assert (result.exit_code, "s3://bucket/runs.csv: only `runlake export`" in result.stderr) == (1, True)

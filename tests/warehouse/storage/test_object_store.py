@@ -12,7 +12,9 @@ from s3_server import KEY, SECRET, bucket, s3_server  # noqa: F401
 from trainer_logs import entries, write_state
 from ui_server import ui_server
 
+from runlake.ui.server.watch import Watch
 from runlake.warehouse import RunlakeError
+from runlake.warehouse.query import session
 from runlake.warehouse.roots import root_at
 from runlake.warehouse.storage import shards
 from runlake.warehouse.storage.files import files_in
@@ -68,6 +70,12 @@ def test_a_commit_whose_answer_misleads_is_made_once(gateway, stored, src, fault
     report = stored.ingest(src)
     assert (report.snapshot, report.runs_updated, stored.rows(LAST_STEPS)) == (2, 1, [(8, 8)])
     assert_whole_and_tidy(stored)
+
+
+def test_a_commit_that_an_outage_keeps_from_being_confirmed_says_so(gateway, stored):
+    gateway.fault = lambda request: REFUSED if any(map(is_commit, gateway.requests[:-1])) else None
+    result = stored.cli("tag", "a", "owner=vision")
+    assert (result.exit_code, "Snapshot 2 may have been committed" in result.stderr) == (1, True)
 
 
 @pytest.mark.many_loads
@@ -137,6 +145,7 @@ def test_an_idle_load_writes_no_data_and_reads_no_points(gateway, stored, src):
     assert stored.ingest(src).snapshot is None
     assert gateway.keys("PUT", "lake/data") | gateway.keys("GET", "lake/data/metrics") == set()
     assert not any(map(is_commit, gateway.requests))
+    assert gateway.keys("HEAD", "") == set()
 
 
 def test_a_query_fetches_only_the_files_that_it_needs(bucket, gateway, src, monkeypatch):
@@ -156,8 +165,13 @@ def test_a_query_fetches_only_the_files_that_it_needs(bucket, gateway, src, monk
     assert "metrics" not in fetched("runs")
     assert fetched("plot", "train/loss", "b").count("metrics") == 1
     gateway.requests.clear()
+    monkeypatch.setattr(session, "_STORE_VIEWS_SECONDS", 3600)
     assert len(lake.warehouse.history("train/loss", "b")) == 5
     assert len(gateway.keys("GET", "lake/data/metrics")) == 1
+    of_data = [request for request in gateway.requests if "/data/" in request.key]
+    assert len(of_data) == len(set(of_data))
+    # One for the manifests, and s3fs makes two for a views/ that is absent.
+    assert sum(not request.key for request in gateway.requests) <= 3
 
 
 def test_an_outage_is_not_taken_for_damage(gateway, stored):
@@ -181,6 +195,10 @@ def test_credentials_in_the_url_are_neither_stored_nor_shown(bucket, monkeypatch
     assert f"{bucket.url}/lake" in shown[0]
     assert not any("loopback" in text for text in shown)
     assert not any(b"loopback" in data for data in bucket.fs.cat(bucket.fs.find(bucket.name)).values())
+
+
+def test_the_page_shows_a_source_without_a_secret_that_holds_a_slash(tmp_path):
+    assert Watch([f"s3://{KEY}:{SECRET}@bucket/runs"], tmp_path, None, print).paths == ["s3://bucket/runs"]
 
 
 def test_a_bucket_that_does_not_exist_is_named(bucket):
