@@ -74,6 +74,8 @@ class Database:
                 # The server then notices a worker that has vanished, and lets go of its lock.
                 _set(connection, tcp_keepalives_idle="60", tcp_keepalives_interval="10")
                 _set(connection, search_path="pg_catalog", lock_timeout=_WAIT_FOR_EXPORT)
+                # Statistics know nothing of new runs, and a nested loop over their rows would be quadratic.
+                _set(connection, enable_nestloop="off", jit="off")
                 lock = int(digest("runlake", self.schema)[:15], 16)
                 connection.execute("select pg_advisory_xact_lock($1)", [lock])
                 _set(connection, lock_timeout=_WAIT_FOR_TABLE)

@@ -54,15 +54,16 @@ def merge_rows(
         "update {} held set ({}) = row({}) from {} sent where {} and {} and ({}) is distinct from ({})",
         *(name, listed(others), new, incoming, chosen, same, old, new),
     )
-    grown = schema.run(
-        "insert into {} ({}) select * from {} sent where not exists (select from {} held where {} and {})",
-        *(name, columns, incoming, name, chosen, same),
-    ).rowcount
+    grown = 0
     if delete:
         grown -= schema.run(
             "delete from {} held where {} and not exists (select from {} sent where {})",
             *(name, chosen, incoming, same),
         ).rowcount
+    grown += schema.run(
+        "insert into {} ({}) select * from {} sent where not exists (select from {} held where {} and {})",
+        *(name, columns, incoming, name, chosen, same),
+    ).rowcount
     schema.run("drop table {}", incoming)
     return grown
 
