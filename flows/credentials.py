@@ -13,7 +13,8 @@ from prefect.exceptions import ObjectNotFound
 from ..pipeline.request import Paths
 from ..warehouse.config import Config
 from ..warehouse.errors import RunlakeError
-from ..warehouse.location import PathLike, address_of, find_config, warehouse_root
+from ..warehouse.location import PathLike, find_config, warehouse_root
+from ..warehouse.roots import address_of
 from ..warehouse.stores import is_url, public_url
 
 _AWS_OPTIONS = {

@@ -14,7 +14,7 @@ from prefect.settings import get_current_settings
 
 from ..pipeline.notices import Notice, mark_delivered, pending_notices
 from ..warehouse.errors import RunlakeError
-from ..warehouse.location import Root
+from ..warehouse.roots import Root
 from ..warehouse.wording import counted
 from .stored import storable, warehouse_key
 

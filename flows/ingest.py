@@ -25,8 +25,8 @@ from ..pipeline.sources.named import Root
 from ..pipeline.workers.batch import process_batch
 from ..pipeline.workers.messages import Batch, BatchResult
 from ..pipeline.workers.pool import worker_pool
-from ..warehouse import location
 from ..warehouse.errors import Locked, RunlakeError
+from ..warehouse.roots import Root as WarehouseRoot
 from ..warehouse.storage.races import Overtaken, until_committed
 from . import outcome
 from .cluster import Cluster, Read, cluster_for, portable
@@ -146,7 +146,7 @@ def _load(request: Request, cluster: Cluster | None) -> IngestReport:
 
 
 def _attempt(
-    resolve: Callable[[], Request], root: location.Root | None, dask: str | None
+    resolve: Callable[[], Request], root: WarehouseRoot | None, dask: str | None
 ) -> IngestReport | State:
     request = None
     try:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..warehouse.location import Root
+from ..warehouse.roots import Root
 from ..warehouse.stores import public_url
 
 

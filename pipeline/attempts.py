@@ -9,8 +9,9 @@ from typing import Any
 from uuid import uuid4
 
 from ..warehouse.errors import Locked, RunlakeError
-from ..warehouse.location import PathLike, Root, warehouse_root
+from ..warehouse.location import PathLike, warehouse_root
 from ..warehouse.markup import printable
+from ..warehouse.roots import Root
 from ..warehouse.storage.attempts import GOOD, Attempt, store_attempt, user_name
 from ..warehouse.storage.races import Overtaken
 from ..warehouse.storage.snapshot import find_snapshot, is_warehouse

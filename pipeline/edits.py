@@ -9,8 +9,8 @@ from typing import Concatenate, ParamSpec, TypeVar
 from ..warehouse.checks import acknowledging
 from ..warehouse.config import Config
 from ..warehouse.errors import RunlakeError
-from ..warehouse.location import Root
 from ..warehouse.query.run_lookup import Alias, match_one_run, match_runs
+from ..warehouse.roots import Root
 from ..warehouse.storage import labels
 from ..warehouse.storage.races import until_committed
 from ..warehouse.storage.snapshot import current_snapshot

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 from uuid import UUID, uuid4
 
 from ..warehouse.errors import WarehouseError
-from ..warehouse.location import Root
+from ..warehouse.roots import Root
 from ..warehouse.storage import parquet
 from ..warehouse.storage.files import files_in
 from ..warehouse.storage.parquet import Row

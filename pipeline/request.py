@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from ..warehouse import location
 from ..warehouse.config import Config
 from ..warehouse.errors import RunlakeError
 from ..warehouse.export.refresh import check_destination
 from ..warehouse.location import PathLike, find_config, warehouse_root
+from ..warehouse.roots import Root as WarehouseRoot
 from ..warehouse.wording import counted
 from .report import FailedSource, IngestReport, LoadFailed
 from .sources.named import Root, Sources
@@ -19,7 +19,7 @@ Paths = PathLike | Iterable[PathLike] | None
 @dataclass(frozen=True)
 class Request:
     sources: Sources
-    warehouse: location.Root
+    warehouse: WarehouseRoot
     config: Config = field(repr=False)
     # Without a runlake.toml the warehouse keeps the rules that it has.
     has_config_file: bool

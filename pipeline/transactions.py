@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..warehouse.config import Config
-from ..warehouse.location import Root
+from ..warehouse.roots import Root
 from ..warehouse.storage.layouts import explained_write_errors, require_warehouse_or_empty
 from ..warehouse.storage.migrations import migrate, migrated_copy
 from ..warehouse.storage.snapshot import find_snapshot

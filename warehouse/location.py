@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .roots import Root, address_of, is_inside, openable_path, root_at  # noqa: F401
+from .roots import Root, root_at
 
 if TYPE_CHECKING:
     from .config import Config

@@ -58,7 +58,7 @@ def command(
     """
     from ...flows.cluster import require_dask
     from ...pipeline.request import Request
-    from ...warehouse.location import address_of
+    from ...warehouse.roots import address_of
     from ...warehouse.storage.layouts import require_warehouse_or_empty
 
     if not paths and not target.settings.sources:

@@ -29,7 +29,7 @@ from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, get_current_settings, t
 from prefect.types.entrypoint import EntrypointType
 
 from ...warehouse.errors import RunlakeError
-from ...warehouse.location import Root
+from ...warehouse.roots import Root
 from ..direct import quiet_libraries
 from ..stored import former_key, storable, warehouse_key
 from .cadence import Cadence

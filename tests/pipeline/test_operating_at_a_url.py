@@ -11,7 +11,7 @@ from trainer_logs import entries, state_text, write_state
 from runlake.pipeline import LoadFailed
 from runlake.pipeline.load import Load
 from runlake.pipeline.notices import mark_delivered, pending_notices
-from runlake.warehouse.location import root_at
+from runlake.warehouse.roots import root_at
 from runlake.warehouse.storage import attempts
 from runlake.warehouse.storage.files import files_in
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -60,7 +61,10 @@ def test_a_url_is_no_prefix_and_no_host(arguments):
 def test_nothing_is_left_when_it_ends_in_the_middle_of_a_query(src, tmp_path, ending):
     write_state(src / "run", entries(10))
     (temporary := tmp_path / "temporary").mkdir()
-    with ui_server(src, env={**os.environ, "TMPDIR": str(temporary)}) as server, ThreadPoolExecutor() as pool:
+    # Under nohup the server would inherit a SIGHUP that is ignored, and rightly stay.
+    hangs_up = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)
+    started = ui_server(src, env={**os.environ, "TMPDIR": str(temporary)}, preexec_fn=hangs_up)
+    with started as server, ThreadPoolExecutor() as pool:
         server.loaded()
         server.client.post("api/sql", json={"query": "select 1"})
         children = psutil.Process(server.process.pid).children(recursive=True)

@@ -14,7 +14,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ..errors import RunlakeError
-from ..location import Root, is_inside, openable_path
+from ..roots import Root, is_inside, openable_path
 from ..storage import durable
 from ..storage.files import Files, files_in
 from ..stores import Store, is_url, local_path, public_url

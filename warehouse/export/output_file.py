@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..errors import RunlakeError
-from ..location import Root
+from ..roots import Root
 from ..stores import is_url, public_url
 
 

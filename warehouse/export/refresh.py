@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import RunlakeError
-from ..location import Root
 from ..postgres_url import is_postgres, public_postgres_url
 from ..query.reader import SnapshotReader
 from ..query.run_filter import runs_meeting
+from ..roots import Root
 from ..storage.races import until_committed
 from ..storage.snapshot import current_snapshot
 from .delta import DeltaTarget

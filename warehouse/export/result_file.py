@@ -9,8 +9,8 @@ from pathlib import Path
 import duckdb
 
 from ..errors import RunlakeError
-from ..location import Root
 from ..query.session import Session
+from ..roots import Root
 from .csv_text import with_text_cells
 from .output_file import replacing
 
