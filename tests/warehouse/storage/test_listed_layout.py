@@ -142,7 +142,7 @@ def test_a_load_that_is_overtaken_in_its_health_checks_reports_no_damage(
         return real_checks(transaction, run_ids)
 
     monkeypatch.setattr(load, "findings_brought", overtaken_once)
-    write_state(src / "a", entries(8))
+    write_state(src / "a", [*entries(5), *({"step": step, "loss": float("nan")} for step in (6, 7, 8))])
     result = listed.cli("ingest", src)
     assert (result.exit_code, result.stderr) == (0, "")
 
@@ -382,9 +382,10 @@ def copied(src, lake, tmp_path):
 
 
 def test_a_commit_with_links_is_not_hidden_by_a_take_over(copied):
-    with pytest.raises(Overtaken), writing(copied.path) as transaction:
+    with writing(copied.path) as transaction:
         ListedLayout(copied.path).commit(transaction.base, transaction.base)
-        tag_in(transaction, "hidden")
+        with pytest.raises(Overtaken):
+            tag_in(transaction, "hidden")
 
 
 def test_of_two_that_take_over_a_copy_the_second_starts_again(copied, monkeypatch):
