@@ -36,7 +36,8 @@ create macro _opening_runs(run_ids, most) as table
         select lately.kind
         from lately
         group by lately.kind
-        order by sum(lately.weight) desc, lately.kind asc
+        -- A lone run has nothing to be compared with.
+        order by count(*) > 1 desc, sum(lately.weight) desc, lately.kind asc
         limit 1
     )
 
