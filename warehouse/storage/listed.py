@@ -94,6 +94,9 @@ class ListedLayout:
             if not expired:
                 return
             kept = concurrently(self._snapshot, numbers[len(expired) :])
+            # A folder's listing can miss a commit made meanwhile, and end in a slow writer's manifest.
+            if listed_numbers(self.root)[-1:] != numbers[-1:]:
+                return
             needed = {snapshot.key_of(file) for snapshot in kept for file in snapshot.files}
             # The manifests go first, so that a reader who misses a file can tell why.
             self._files.remove(f"{manifest_home(number)}/{MANIFEST}" for number in expired)

@@ -241,6 +241,22 @@ def test_a_slow_writer_cannot_take_the_number_of_an_expired_snapshot(
     assert (unneeded_files(root), listed_numbers(root)) == (set(), [4])
 
 
+def test_the_clean_up_does_not_trust_a_listing_that_missed_the_newest_snapshot(
+    listed, root, two_runs, monkeypatch
+):
+    listed.run("tag", "a", "second=x")
+    listed.run("rename", "a", "third")
+    files = files_in(root)
+    # What a slow writer leaves under the number of an expired snapshot: it lacks that one's tags.
+    files.write("manifests/000002/manifest.json", files.read("manifests/000001/manifest.json"))
+    listings = iter([[1, 2]])
+    monkeypatch.setattr(
+        "runlake.warehouse.storage.listed.listed_numbers", lambda at: next(listings, listed_numbers(at))
+    )
+    ListedLayout(root).expire(0)
+    assert listed.column("select tag from tags") == ["second"]
+
+
 def test_the_clean_up_spares_an_unfinished_commit(src, listed, root, two_runs, monkeypatch):
     listed.run("tag", "a", "early=x")
     real_create = ListedLayout._create_manifest
