@@ -56,7 +56,8 @@ def migrate_to_logs(migration: Migration) -> None:
         runs = settle(logs_of(histories, tables, links, ledger), [], settlement.now)
         settlement.enter(result_of(dict.fromkeys(runs, False), runs, rules))
     settlement.settle_stored(families_for(ledger, settlement.batch_of))
-    _, ledger.touched = settlement.record()
+    settlement.record()
+    ledger.touched = set(ledger.runs)  # each has got its logs, and may have got other times or relations
     _have_sources_read_again(ledger)
     ledger.save()
     ledger.save_runs()

@@ -223,6 +223,15 @@ def test_a_kill_at_any_point_of_the_upgrade_leaves_one_whole_format(released, sr
     ]
 
 
+def test_a_watermark_sees_what_the_upgrade_changed(released):
+    lake = released.lake
+    watermark = lake.value("select max(updated_at) from runs")
+    assert lake.rows("from logs") == []
+    upgrade(lake)
+    moved = lake.column("select run_id from runs where updated_at > ? order by all", watermark)
+    assert moved == lake.column("select distinct run_id from logs semi join runs using (run_id) order by all")
+
+
 def test_its_runs_grow_under_the_stored_rules(released):
     lake, log = released.lake, released.sources / "resumed" / "metrics.jsonl"
     write_file(log, log.read_text() + lines([{"step": 14, "loss": 0.1, "my_score": 1.0}]))
