@@ -27,7 +27,7 @@ from .crawl.jobs import HomeJob, Verdict
 from .families import families_for
 from .ledger import Ledger
 from .names.rules import UserRules, built_in_digest
-from .news import findings_brought, newly_rejected
+from .news import UNCHECKED, findings_brought, newly_rejected
 from .notices import stage_notices
 from .readers.console.reader import FORMAT as CONSOLE
 from .readers.registry import all_readers, plug_in_problems, readers_with
@@ -195,7 +195,8 @@ class Load:
         unchanged = base and base.rules == transaction.rules and self._ledger.sources == self._sources_before
         has_news = bool(new or updated or completions.has_changed or self._has_new_sizes or not unchanged)
         self._watch.look(self._reach, self._found, has_news)
-        if not self.request.dry_run and (has_news or self._watch.has_news):
+        has_news = has_news or self._watch.has_news
+        if not self.request.dry_run and (has_news or UNCHECKED in transaction.rules):
             self._ledger.touched |= self._watch.stalled
             self._ledger.save()
             changes = self._ledger.save_runs()
@@ -203,7 +204,8 @@ class Load:
             report.new_findings = findings_brought(transaction, new | updated | self._watch.stalled)
             rejected = newly_rejected(report.rejected, self._sources_before)
             stage_notices(transaction, changes, report.new_findings, rejected)
-            report.snapshot = transaction.commit().number
+            if has_news or UNCHECKED not in transaction.rules:
+                report.snapshot = transaction.commit().number
         report.seconds = round(time.time() - self._started, 3)
         return report
 

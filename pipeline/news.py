@@ -10,23 +10,28 @@ from ..warehouse.tables import RUNS
 from .ledger import Source
 from .report import FileProblem, Finding
 
+# Among the stored rules: the runs whose health checks failed, and that the next load checks again.
+UNCHECKED = "unchecked"
+
 
 def findings_brought(transaction: Transaction, run_ids: set[str]) -> list[Finding]:
     """Worked out before the commit, so that their notices are part of it. A first load has none."""
-    before = transaction.base
+    before, unchecked = transaction.base, set(transaction.rules.pop(UNCHECKED, ()))
+    run_ids = run_ids | unchecked
     if not (run_ids and before and before.files_of(RUNS.name)[0].rows):
         return []
     from ..warehouse.checks.new_findings import new_findings  # imports DuckDB
 
     try:
-        found = [Finding(**row) for row in new_findings(before, transaction.finished(), run_ids)]
+        found = [Finding(**row) for row in new_findings(before, transaction.finished(), run_ids, unchecked)]
     except QueryError as error:
         if has_expired(before):
             raise  # nothing is damaged: the load has lost a race, and starts again
         # The curves matter more than the alerts.
         logging.getLogger("runlake").warning(
-            "The health checks failed, so this load raises no alerts: %s", error
+            "The health checks failed, so alerts wait for the next load: %s", error
         )
+        transaction.rules[UNCHECKED] = sorted(run_ids)
         return []
     # A run that was dead when it was first seen is no news.
     return [one for one in found if (one.check_name, one.severity) != ("stalled", "info")]

@@ -63,13 +63,32 @@ def test_a_finding_outlives_a_death_right_after_its_commit(src, loaded, monkeypa
     assert (kinds(loaded), current_snapshot(loaded.path).number) == (["changed"], 3)
 
 
-def test_failing_checks_do_not_keep_points_out(src, loaded, monkeypatch):
+def fail_checks(monkeypatch):
     def fail(*_):
         raise QueryError("Out of memory")
 
     monkeypatch.setattr("runlake.warehouse.checks.new_findings.new_findings", fail)
-    write_state(src / "calm", entries(4))
-    assert loaded.ingest(src).snapshot == 2
+
+
+def test_failing_checks_do_not_keep_points_out_and_only_delay_alerts(src, loaded, monkeypatch):
+    write_run(src / "sick", grpo(completions__clipped_ratio=1.0))
+    with monkeypatch.context() as patch:
+        fail_checks(patch)
+        assert [loaded.ingest(src).snapshot for _ in range(2)] == [2, None]
+    loaded.warehouse.tag("calm", {"a": "b"})
+    assert [(one.name, one.check_name) for one in loaded.ingest(src).new_findings] == [("sick", "truncation")]
+    assert loaded.ingest(src).snapshot is None
+    assert kinds(loaded).count("finding") == 1
+
+
+def test_an_unchecked_run_may_be_forgotten(src, loaded, monkeypatch):
+    write_run(src / "sick", grpo(completions__clipped_ratio=1.0))
+    with monkeypatch.context() as patch:
+        fail_checks(patch)
+        loaded.ingest(src)
+    loaded.warehouse.forget("sick")
+    assert loaded.ingest(src).new_findings == []
+    assert "unchecked" not in current_snapshot(loaded.path).rules
 
 
 @pytest.mark.many_loads

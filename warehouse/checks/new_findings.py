@@ -9,10 +9,13 @@ from ..tables import ACKNOWLEDGEMENTS
 from .health import checks_session
 
 
-def new_findings(before: Snapshot, after: Snapshot, run_ids: Collection[str]) -> list[dict[str, Any]]:
+def new_findings(
+    before: Snapshot, after: Snapshot, run_ids: Collection[str], unchecked: Collection[str] = ()
+) -> list[dict[str, Any]]:
     """The findings of these runs in `after` that `before` lacked or held as less severe. Worst first.
 
-    An acknowledged one is new when it has got worse, and only then.
+    An acknowledged one is new when it has got worse, and only then. What `before` holds of the `unchecked`
+    runs was never reported, so it does not count.
     """
     session = checks_session(after, run_ids)
     found = session.rows(
@@ -39,7 +42,8 @@ def new_findings(before: Snapshot, after: Snapshot, run_ids: Collection[str]) ->
     known: dict[tuple[str, str], int] = defaultdict(int)
     checks_before = checks_session(before, set().union(*earlier.values()))
     for run_id, check, rank in checks_before.rows(verdicts).rows:
-        known[run_id, check] = max(known[run_id, check], rank)
+        if run_id not in unchecked:
+            known[run_id, check] = max(known[run_id, check], rank)
     if any(file.rows for file in before.files_of(ACKNOWLEDGEMENTS.name)):
         for pair in checks_before.rows("select run_id, check_name from findings where acknowledged").rows:
             known[pair] = 0
