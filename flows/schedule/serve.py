@@ -28,6 +28,7 @@ from prefect.runner import Runner
 from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, get_current_settings, temporary_settings
 from prefect.types.entrypoint import EntrypointType
 
+from ...pipeline.sources.threads import ANY_TIME
 from ...warehouse.errors import RunlakeError
 from ...warehouse.roots import Root
 from ..direct import quiet_libraries
@@ -169,7 +170,7 @@ def _poll_once(runner: Runner) -> None:
     with ThreadPoolExecutor(1) as thread:
         polling = thread.submit(copy_context().run, poll)
         try:
-            polling.result()
+            polling.result(ANY_TIME)
         except KeyboardInterrupt:
             while not runner.started and not polling.done():
                 time.sleep(0.05)

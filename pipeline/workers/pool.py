@@ -9,10 +9,12 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ProcessPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
+from typing import cast
 
 from ...warehouse.errors import RunlakeError
+from ..sources.threads import ANY_TIME
 from .batch import BatchRunner, process_batch
 from .messages import Batch, BatchResult
 
@@ -51,7 +53,8 @@ def worker_pool(workers: int) -> Iterator[Executor]:
         ) from error
     except BaseException:
         for worker in set(multiprocessing.active_children()) - others:
-            worker.kill()
+            with suppress(ProcessLookupError):
+                os.kill(cast(int, worker.pid), signal.SIGKILL)  # loky's processes have no working `kill`
         raise
     finally:
         pool.shutdown(cancel_futures=True)
@@ -79,7 +82,7 @@ def _in_pool(pool: Executor, batches: Iterable[Batch], workers: int) -> Iterator
     while running := running | {
         pool.submit(process_batch, batch) for batch in islice(waiting, workers + 1 - len(running))
     }:
-        finished, running = wait(running, return_when=FIRST_COMPLETED)
+        finished, running = wait(running, ANY_TIME, FIRST_COMPLETED)
         yield from (future.result() for future in finished)
 
 

@@ -1,0 +1,39 @@
+"""Ctrl-C does not wait for a worker's batch."""
+
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+WAITING = """
+import signal, time
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
+import polars
+from runlake.pipeline.workers.pool import local_runner
+
+class Endless:
+    def __reduce__(self):
+        return time.sleep, (600,)
+
+def batches():
+    yield from (Endless(), Endless())
+    print("waiting", flush=True)
+
+with local_runner(2) as run:
+    list(run(batches(), 2))
+"""
+
+
+@pytest.mark.slow
+def test_ctrl_c_ends_the_wait_for_workers_also_once_polars_is_imported():
+    command = [sys.executable, "-c", WAITING]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as load:
+        try:
+            assert load.stdout.readline() == b"waiting\n"
+            time.sleep(1)  # until it does
+            load.send_signal(signal.SIGINT)
+            assert load.wait(60) == -signal.SIGINT
+        finally:
+            load.kill()
