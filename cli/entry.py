@@ -4,7 +4,7 @@ import importlib
 import logging
 import os
 import pkgutil
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import Any
 
 import click
@@ -14,10 +14,8 @@ from ..warehouse.markup import printable
 from ..warehouse.version import VERSION
 from . import commands
 from .failure import Failure
-from .rows import print_json
+from .rows import OWES_JSON, print_json
 from .terminal import color_is_off, warn
-
-_WANTS_JSON = "runlake.json"
 
 
 class _Commands(click.Group):
@@ -35,9 +33,7 @@ class _Commands(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         name, command, rest = super().resolve_command(ctx, args)
-        # Not from the parsed options, since parsing them may be what fails.
-        has_option = command and any("--json" in option.opts for option in command.params)
-        ctx.meta[_WANTS_JSON] = has_option and "--json" in takewhile("--".__ne__, rest)
+        ctx.meta[OWES_JSON] = command and _asks_for_json(command, rest)
         return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -46,11 +42,18 @@ class _Commands(click.Group):
         except (click.exceptions.Exit, BrokenPipeError):
             raise
         except (Exception, KeyboardInterrupt) as error:
-            if ctx.meta.get(_WANTS_JSON):
+            if ctx.meta.get(OWES_JSON):
                 print_json({**(error.fields if isinstance(error, Failure) else {}), "error": _message(error)})
             if isinstance(error, RunlakeError):
                 raise click.ClickException(printable(str(error), keep="\n")) from error
             raise
+
+
+def _asks_for_json(command: click.Command, arguments: list[str]) -> bool:
+    """Not from the parsed options, since parsing them may be what fails."""
+    words, options = list(takewhile("--".__ne__, arguments)), {option.name for option in command.params}
+    as_format = "--format=json" in words or ("--format", "json") in pairwise(words)
+    return ("as_json" in options and "--json" in words) or ("output_format" in options and as_format)
 
 
 def _message(error: BaseException) -> str:

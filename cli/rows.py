@@ -10,6 +10,8 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 
+import click
+
 from ..warehouse.export.csv_text import as_cell
 from ..warehouse.markup import markdown_text, printable
 from ..warehouse.wording import counted
@@ -18,6 +20,8 @@ from .terminal import note
 # A table is for reading, and laying one out takes about a millisecond a row.
 TABLE_ROWS = 1000
 _PROSE_WIDTH = 36
+# In the context's `meta`: JSON was asked for, and none has been printed yet.
+OWES_JSON = "runlake.owes_json"
 
 
 def print_rows(columns: Sequence[str], rows: Sequence[Sequence[Any]], output_format: str) -> None:
@@ -75,6 +79,8 @@ def _csv(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
 def _json(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     lines = (json.dumps(dict(zip(columns, map(_plain, row), strict=True))) for row in rows)
     sys.stdout.write("[" + ",\n ".join(lines) + "]\n")
+    if context := click.get_current_context(silent=True):
+        context.meta[OWES_JSON] = False
 
 
 def _markdown(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:

@@ -159,3 +159,18 @@ def test_a_failure_prints_json_too(src, lake, arguments, code, message):
     result = lake.cli(*arguments, "--json")
     assert (result.exit_code, message in json.loads(result.stdout)["error"]) == (code, True)
     assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["status", "--format", "json"], ["runs", "--format=json"], ["sql", "--format", "json", "from runs"]],
+)
+def test_so_does_one_that_was_to_print_rows_as_json(lake, arguments):
+    result = lake.cli(*arguments)
+    assert (result.exit_code, "There is no warehouse" in json.loads(result.stdout)["error"]) == (1, True)
+
+
+def test_rows_that_were_printed_before_a_failure_stay_the_only_json(loaded):
+    shutil.rmtree(loaded.path / "attempts")
+    result = loaded.cli("status", "--max-age", "30m", "--format", "json")
+    assert (result.exit_code, [row["runs"] for row in json.loads(result.stdout)]) == (1, [1])
