@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, urlencode
 
+import httpx
 from prefect import get_client
 from prefect.exceptions import ObjectNotFound
 
@@ -16,6 +17,7 @@ from ..warehouse.errors import RunlakeError
 from ..warehouse.location import PathLike, find_config, warehouse_root
 from ..warehouse.roots import address_of
 from ..warehouse.stores import is_url, public_url
+from .schedule.server import api_error
 
 _AWS_OPTIONS = {
     "aws_access_key_id": "key",
@@ -76,6 +78,8 @@ def _options_in(block: str) -> dict[str, dict[str, Any]]:
             data = client.read_block_document_by_name(name, kind).data
     except ObjectNotFound:
         raise RunlakeError(f"Prefect has no block {block}. `prefect block ls` lists those it has.") from None
+    except httpx.HTTPError as error:
+        raise RunlakeError(f"Cannot read the block {block}. {api_error(error)}") from error
     if kind == "aws-credentials":
         if data.get("assume_role_arn"):
             raise RunlakeError(f"runlake cannot assume the role of {block}. Name the role in an AWS profile.")

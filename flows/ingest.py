@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -13,11 +13,12 @@ from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext, get_run_context
 from prefect.futures import PrefectFuture, as_completed
 from prefect.runtime import deployment, task_run
+from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 from prefect.states import Completed
-from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
+from prefect.task_runners import ProcessPoolTaskRunner, TaskRunner, ThreadPoolTaskRunner
 from prefect.utilities.annotations import quote
 
-from ..pipeline.attempts import recorded_attempt, root_to_record_in
+from ..pipeline.attempts import recorded_attempt, recorded_failure, root_to_record_in
 from ..pipeline.load import Load, open_load
 from ..pipeline.report import IngestReport
 from ..pipeline.request import Request
@@ -132,6 +133,13 @@ def _chosen_task_runner() -> TaskRunner[Any] | None:
     return None if isinstance(runner, ThreadPoolTaskRunner) else runner
 
 
+def _one_server() -> AbstractContextManager[Any]:
+    """With no API configured, each process of a pool would start a server of its own, on one database."""
+    if get_current_settings().api.url or not isinstance(_chosen_task_runner(), ProcessPoolTaskRunner):
+        return nullcontext()
+    return temporary_settings({PREFECT_API_URL: str(get_run_context().client.api_url)})
+
+
 def _load(request: Request, cluster: Cluster | None) -> IngestReport:
     with open_load(request) as load:
         _crawl(load)
@@ -153,7 +161,7 @@ def _attempt(
         with recorded_attempt(root) as attempt:
             request = _find_sources(resolve)
             attempt.sources = request.sources.paths
-            with cluster_for(dask, _chosen_task_runner()) as cluster:
+            with cluster_for(dask, _chosen_task_runner()) as cluster, _one_server():
                 load = partial(_load, request, cluster)
                 attempt.report = until_committed(load, request.config.lock_wait_seconds)
             return attempt.report
@@ -204,7 +212,11 @@ def ingest_flow(
     root = None
     try:
         if credentials:
-            sources, warehouse, export = with_credentials(credentials, sources, warehouse, export, config)
+            # Without the block, a URL would be opened with whatever key and endpoint the machine has.
+            keyless = root_to_record_in(warehouse, config, dry_run)
+            root = keyless if isinstance(keyless, Path) else None
+            with recorded_failure(root):
+                sources, warehouse, export = with_credentials(credentials, sources, warehouse, export, config)
         root = root_to_record_in(warehouse, config, dry_run)
         resolve = partial(
             Request.of,

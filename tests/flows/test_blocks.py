@@ -3,6 +3,7 @@ import json
 from functools import cache
 from urllib.parse import quote
 
+import httpx
 import pytest
 from postgres_server import PASSWORD, database, postgres_server  # noqa: F401
 from prefect_server import api, eventually  # noqa: F401
@@ -103,9 +104,18 @@ def test_a_mistaken_block_is_named_but_not_shown(api, src, lake, value, message)
     assert "hunter2" not in str(caught.value)
 
 
-def test_a_block_that_does_not_exist(api, src, lake):
+def test_a_block_that_cannot_be_read_is_a_failed_attempt(api, src, lake, monkeypatch):
+    def refuse(*_):
+        httpx.Response(403, request=httpx.Request("GET", api.url)).raise_for_status()
+
+    write_state(src / "run", entries(5))
+    lake.ingest(src)
     with pytest.raises(RunlakeError, match="Prefect has no block secret/none"):
         flows.ingest_flow(src, lake.path, credentials="secret/none")
+    monkeypatch.setattr("prefect.client.orchestration.SyncPrefectClient.read_block_document_by_name", refuse)
+    with pytest.raises(RunlakeError, match=r"Cannot read the block secret/none\..* 403 Forbidden"):
+        flows.ingest_flow(src, lake.path, credentials="secret/none")
+    assert lake.warehouse.attempts()["outcome"].to_list() == ["failed", "failed", "loaded"]
 
 
 def test_a_key_in_place_of_a_block_is_neither_shown_nor_stored(src, lake):

@@ -109,6 +109,19 @@ def test_the_same_rows_from_prefects_process_pool(api, src, lake, tmp_path):
     eventually(lambda: len(api.task_runs(api.flow_runs(lake)[0], "read-batch")) >= 3)
 
 
+@pytest.mark.slow
+def test_with_no_api_the_pools_processes_share_the_flows_server(src, lake, tmp_path):
+    for seed in range(3):
+        write_state(src / f"run{seed}", entries(5, seed))
+    script = [RUNLAKE[0], write_file(tmp_path / "pooled.py", POOLED), src, lake.path]
+    environment = os.environ | {"PREFECT_HOME": str(tmp_path / "prefect")}
+
+    output = subprocess.run(script, env=environment, capture_output=True, text=True, timeout=900)
+
+    assert (output.returncode, output.stderr.count("Starting temporary server")) == (0, 1), output.stderr
+    assert lake.value("select count(*) from runs") == 3
+
+
 def test_a_task_runner_whose_process_dies_is_a_clear_error(flow, src, lake):
     from prefect.task_runners import ProcessPoolTaskRunner
 
