@@ -36,6 +36,7 @@ def command(
     [export] in runlake.toml gives the defaults, and pins the params and metrics of runs_wide.
     """
     from ...warehouse.export.refresh import write_export
+    from ...warehouse.stores import public_url
 
     given = {"format": file_format, "all_points": all_points, "buckets": buckets, "where": where}
     settings = target.settings.export.overridden(given | {"to": destination})
@@ -43,7 +44,8 @@ def command(
         raise click.UsageError("Name a folder or URL, or set `to` under [export] in runlake.toml.")
     place, stamp, written = write_export(target.root, settings, force)
     runs, units = counted(stamp.runs, "run"), counted(len(stamp.rows), place.unit)
+    shown = public_url(settings.to)
     if written:
-        say(f"Exported {runs} to {place.name}, in {units}. It holds snapshot {stamp.snapshot}.")
+        say(f"Exported {runs} to {shown}, in {units}. It holds snapshot {stamp.snapshot}.")
     else:
-        say(f"{place.name} is current: it holds snapshot {stamp.snapshot}, with {runs} in {units}.")
+        say(f"{shown} is current: it holds snapshot {stamp.snapshot}, with {runs} in {units}.")

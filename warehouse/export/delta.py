@@ -72,6 +72,7 @@ class DeltaTarget(StampedFolder):
             stored.vacuum()
         if "points" not in contents and self.destination.files.names("points/_delta_log"):
             self.warn_of_old_points("points")
+        self.warn_of_other_formats("delta")
         return stamp
 
     def _contents(self) -> "dict[str, Contents]":

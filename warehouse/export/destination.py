@@ -5,6 +5,7 @@ import logging
 import math
 import os
 import posixpath
+import re
 import shutil
 import tempfile
 import time
@@ -21,6 +22,8 @@ from ..stores import Store, is_url, local_path, public_url
 
 _DRAFTS = ".runlake-draft-"
 _ABANDONED_AFTER_SECONDS = 24 * 3600
+# libpq's keywords, or a login whose postgresql:// is missing or mistyped.
+_DATABASE_LOGIN = re.compile(r"(?:\w+=\S*\s+)*password=|(?:postgres\w*//)?[\w-]+:[^/]+@")
 
 
 class FolderDestination:
@@ -138,6 +141,12 @@ Destination = FolderDestination | StoreDestination
 def open_destination(root: Root, destination: str) -> Destination:
     if not destination:
         raise RunlakeError("The export's destination is empty. Name a folder or a URL.")
+    if "://" not in destination and _DATABASE_LOGIN.match(destination):
+        # As a folder, it would put the password on the disk and in every message.
+        raise RunlakeError(
+            "The export's destination looks like a login to a database. Write it as "
+            "postgresql://USER:PASSWORD@HOST:PORT/DATABASE. If it is a folder, put ./ in front."
+        )
     place = Store(destination) if is_url(destination) else openable_path(local_path(destination))
     if is_inside(place, root):
         raise RunlakeError(

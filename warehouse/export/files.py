@@ -51,6 +51,7 @@ class FileTarget(StampedFolder):
         self.finish(stamp, {"memo": plan.memo, "files": files})
         if (points := f"points.{self._format}") in self.destination.sizes().keys() - files.keys():
             self.warn_of_old_points(points)
+        self.warn_of_other_formats(self._format)
         return stamp
 
     def disown(self) -> None:

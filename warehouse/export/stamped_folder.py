@@ -22,6 +22,12 @@ TABLE_NAMES = (
     *("leaderboard", "findings", "curves", "points", "data_dictionary"),
 )
 EXPORT_FILES = frozenset({STATE, *(f"{name}.{kind}" for name in TABLE_NAMES for kind in ("parquet", "csv"))})
+# A table that every export has, and whose name a user's own file is unlikely to.
+_SIGNS_OF_FORMATS = {
+    "parquet": "metric_dimension.parquet",
+    "csv": "metric_dimension.csv",
+    "delta": "metric_dimension",
+}
 
 
 class StampedFolder(ExportTarget):
@@ -101,6 +107,17 @@ class StampedFolder(ExportTarget):
             name,
             self.name,
         )
+
+    def warn_of_other_formats(self, written: str) -> None:
+        """Their readers would go on seeing an old snapshot, beside a stamp that names the new one."""
+        present = self.destination.files.names()
+        for file_format, name in _SIGNS_OF_FORMATS.items():
+            if file_format != written and name in present:
+                logging.getLogger("runlake").warning(
+                    "%s also holds an export as %s, which was not refreshed. Delete that one, "
+                    'or keep to it with `format = "%s"` under [export] in runlake.toml.',
+                    *(self.name, file_format, file_format),
+                )
 
     def _put_stamp(self, stamp: Stamp, **details: Any) -> None:
         text = json.dumps(asdict(stamp) | details, indent=2).encode() + b"\n"

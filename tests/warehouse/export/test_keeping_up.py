@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -103,6 +104,36 @@ def test_only_what_changed_is_written(tmp_path, kind):
     assert written - {"", "runs", "runs_wide"} == {"tags"}
     stamp = stamp_in(out)
     assert (stamp["snapshot"], stamp["whole"], stamp["runs"]) == (2, True, 2)
+
+
+def test_tables_of_another_format_are_not_left_behind_in_silence(tmp_path):
+    lake, left = loaded(tmp_path, "a"), []
+    write_file(tmp_path / "bi" / "runs.csv", "mine")
+    for kind in ("delta", "parquet", "csv"):
+        result = lake.cli("export", "bi", "--format", kind)
+        assert result.exit_code == 0 and "Exported 1 run to bi, in 10 " in result.stdout
+        assert sorted(re.findall(r"export as (\w+), which was not refreshed", result.stderr)) == left
+        left.append(kind)
+    assert "export as csv" in lake.cli("export", "bi", "--format", "delta").stderr
+
+
+def test_a_mistyped_login_to_a_database_does_not_become_a_folder(tmp_path):
+    lake = loaded(tmp_path, "a")
+    before = sorted(os.listdir())
+    for login in (
+        "host=127.0.0.1 password=hunter2 dbname=bi",
+        "loader:hunter2@127.0.0.1/bi",
+        "postgresql:loader:hunter2@127.0.0.1/bi",
+        "postgresql//loader:hunter2@127.0.0.1/bi",
+    ):
+        for command in (["export"], ["ingest", tmp_path / "src", "--export"]):
+            result = lake.cli(*command, login)
+            assert result.exit_code == 1 and "postgresql://USER" in result.stderr
+            assert "hunter2" not in result.stdout + result.stderr
+    assert sorted(os.listdir()) == before
+    for folder in ("./loader:bi@noon", "bi@12:00", "lr=0.1 seed=2"):
+        lake.run("export", folder)
+        assert stamp_in(Path(folder))["whole"]
 
 
 def test_a_condition_on_the_time_is_judged_again(tmp_path):
