@@ -1,3 +1,3 @@
 """The release. It stands here because reading package metadata would slow every command's start."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
