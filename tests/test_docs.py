@@ -38,7 +38,7 @@ def test_examples_run(page, examples_lake, tmp_path):
                 assert (program, result.exit_code) == ("runlake", 0), f"{line}{result.output}"
 
 
-@each_page
+@pytest.mark.parametrize("page", [*PAGES, PROJECT / "examples" / "README.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)", page.read_text()):
         target = page.parent / path if path else page

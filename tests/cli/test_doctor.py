@@ -1,5 +1,6 @@
 """The doctor command, and thresholds from runlake.toml."""
 
+import re
 import shutil
 
 import duckdb
@@ -107,8 +108,11 @@ def test_declared_thresholds_are_those_that_sql_has_and_uses(clinic):
     assert set(DEFAULT_THRESHOLDS) <= used
 
 
-def test_the_manual_lists_every_threshold():
-    page = (PROJECT / "docs" / "health-checks.md").read_text("utf-8")
+def test_the_manual_lists_every_check_and_threshold():
+    checks = (PROJECT / "docs" / "health-checks.md").read_text("utf-8").partition("## Limits")[0]
+    names = {name.removeprefix("_check_") for name in built_in() if name.startswith("_check_")}
+    assert set(re.findall(r"^\| `(\w+)` \|", checks, re.MULTILINE)) == names
+    page = (PROJECT / "docs" / "thresholds.md").read_text("utf-8")
     for name, one in DEFAULT_THRESHOLDS.items():
         assert f"| `{name}` | {one.default:g} | {one.meaning} |" in page
 
