@@ -12,12 +12,11 @@ from ..readers.trainer import state as trainer_state
 from ..sources.files import LocalStorage, Storage, is_within, parent_of
 from ..sources.named import Root
 from .crawler import LOOSE, PARAMS, RESULTS, Candidate, Crawl
-from .jobs import HomeJob, Verdict
+from .growth import note_earlier_reads
+from .jobs import OUTDATED, HomeJob, Verdict
 
 # Ends the signature of a file that the user named or included, which is judged more leniently.
 _REQUESTED = "!"
-# Begins the signature of a file that an older reader read.
-OUTDATED = "?"
 # A folder with more is a collection of logs, which are not compared with one another.
 _LOOSE_FILES_OF_ONE_JOB = 12
 
@@ -86,7 +85,10 @@ class Changes:
                     job.idle.append(candidate)
                 elif any(other.role == RESULTS for other in job.changed):
                     job.changed.append(candidate)  # with results beside it, an empty state is a run
-        return [self._completed(job) for _, job in sorted(jobs.items())]
+        completed = [self._completed(job) for _, job in sorted(jobs.items())]
+        if not reread:
+            note_earlier_reads(self._ledger, completed, self._logs_of_home)
+        return completed
 
     def _completed(self, job: HomeJob) -> HomeJob:
         ledger, logs = self._ledger, self._logs_of_home.get(job.home, [])

@@ -6,9 +6,20 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ...warehouse.errors import BadFile
+from ..identity.logs import Summary
 from ..readers.base import NoLog
 from ..sources.files import SourceFile
 from .crawler import Candidate, unreadable
+
+# Begins the signature of a file that an older reader read.
+OUTDATED = "?"
+
+
+class Bookmarked(NamedTuple):
+    """The stored log that a file ended with, and what is needed to go on from there."""
+
+    log: Summary
+    bookmark: str
 
 
 @dataclass
@@ -23,6 +34,10 @@ class HomeJob:
     has_stored_logs: bool = False
     # Those of the trackers' runs that are stored here.
     digests: frozenset[int] = frozenset()
+    # Those of `changed` that today's readers have loaded before, and of which only what is new is needed.
+    loaded: frozenset[str] = frozenset()
+    # For some of these, by tracker's id.
+    bookmarks: dict[str, dict[str | None, Bookmarked]] = field(default_factory=dict)
 
 
 class Verdict(NamedTuple):

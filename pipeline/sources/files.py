@@ -80,6 +80,11 @@ class SourceFile:
         with self.open() as file:
             return file.read(HEAD_BYTES)
 
+    def read_span(self, start: int, stop: int) -> bytes:
+        with self.open() as file:
+            file.seek(start)
+            return file.read(stop - start)
+
     def read(self, limit: int = MAX_FILE_BYTES) -> bytes:
         if self.size > limit:
             raise BadFile(f"has {self.size:,} bytes, over the limit of {limit:,}. Split it or exclude it.")

@@ -175,6 +175,10 @@ class _RemoteFile(SourceFile):
     def open(self) -> BinaryIO:
         return io.BufferedReader(_Download(self), HEAD_BYTES)
 
+    def read_span(self, start: int, stop: int) -> bytes:
+        assert isinstance(self.storage, RemoteStorage)
+        return self.storage.fetch(self.path, start, stop)
+
 
 class _Download(io.RawIOBase):
     """One request for a file's head, and one for all of it. fsspec's files would first ask for the size."""
