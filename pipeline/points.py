@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 DEFAULT_DATASET = "default"
 # The year 9999, beyond which Python and most BI tools cannot show a time.
 LATEST_TIME = 253_402_300_799
+# A column in one block is quicker to work on. More points than this come from a long log, and stay in place.
+_MOST_POINTS_COPIED = 4_000_000
 
 
 class Series(NamedTuple):
@@ -141,11 +143,18 @@ def stacked(frames: Sequence[PointFrame], *columns: str) -> pl.DataFrame:
     first_keys = np.cumsum([0, *(len(frame.series) for frame in frames)], dtype=np.uint32)[:-1]
     rows = pl.concat([frame.rows for frame in frames], rechunk=False)
     key = rows["series"].rechunk() + pl.Series(first_keys.repeat(list(map(len, frames))))
-    # Most logs lack most axes. As a literal, such a column takes no memory and no time to sort.
     return pl.DataFrame({"key": key.set_sorted() if key.is_sorted() else key}).with_columns(
-        pl.lit(None, one.dtype).alias(one.name) if one.null_count() == len(one) else one.rechunk()
-        for one in map(rows.get_column, columns)
+        map(_compact, map(rows.get_column, columns))
     )
+
+
+def _compact(column: pl.Series) -> pl.Series | pl.Expr:
+    import polars as pl
+
+    # Most logs lack most axes. As a literal, such a column takes no memory and no time to gather.
+    if column.null_count() == len(column):
+        return pl.lit(None, column.dtype).alias(column.name)
+    return column.rechunk() if len(column) <= _MOST_POINTS_COPIED else column
 
 
 def of_key(column: pl.Series) -> pl.Expr:

@@ -8,7 +8,8 @@ from zlib import crc32
 import numpy as np
 import polars as pl
 
-from ..points import Series, of_key, stacked
+from ..pieces import GroupedRows
+from ..points import Series, stacked
 from .curves import by_preference, curves_of, kind_of, shows_training
 from .logs import ENOUGH_VALUES, Outline, RunLog, Span
 from .rounding import MOST_DECIMALS, capture_keys, is_capture, rounded_key
@@ -28,20 +29,9 @@ def set_outlines(logs: Sequence[RunLog]) -> None:
     points = stacked([log.points for log in logs], "step", "entry", "wall_time", "elapsed_seconds", "value")
     layouts = [_layout(log.points.series) for log in logs]
     owner = np.repeat(np.arange(len(logs)), [len(roles) for roles, _ in layouts])
+    by_key = GroupedRows(points["key"])
     keys = (
-        points.group_by("key")
-        .agg(
-            first=step.min(),
-            last=step.max(),
-            first_entry=entry.min(),
-            last_entry=entry.max(),
-            began=pl.min("wall_time"),
-            ended=pl.max("wall_time"),
-            elapsed=pl.max("elapsed_seconds"),
-            value=value.last(),
-            points=pl.len(),
-            varies=(value.head(ENOUGH_VALUES).min() != value.head(ENOUGH_VALUES).max()).fill_null(False),
-        )
+        pl.concat(_per_key(points[rows]) for rows in by_key.pieces())
         .sort("key")
         .with_columns(log=owner, role=np.concatenate([roles for roles, _ in layouts]))
     )
@@ -52,8 +42,7 @@ def set_outlines(logs: Sequence[RunLog]) -> None:
         _leaders(choices, first, varies) for first, (_, choices) in zip(first_keys, layouts, strict=True)
     ]
     leading[[key for own in leaders for key in own]] = True
-    curves = points.select("key", "step", "value").filter(of_key(pl.Series(leading)))
-    curves = curves.sort("key", maintain_order=True)
+    curves = points.select("step", "value")[by_key.of_all(leading)]
     steps, values = curves["step"].to_numpy(), curves["value"].cast(pl.Float32).fill_null(np.nan).to_numpy()
     bounds = np.append(0, np.cumsum(keys["points"].to_numpy() * leading, dtype=np.int64)).tolist()
     for log, own, figures in zip(logs, leaders, _per_log(keys), strict=True):
@@ -117,6 +106,21 @@ def _leaders(choices: list[list[int]], first_key: int, varies: list[bool]) -> li
         for some in choices
     )
     return training + evaluations[: 1 if training else 3] or closing
+
+
+def _per_key(points: pl.DataFrame) -> pl.DataFrame:
+    return points.group_by(pl.col("key").set_sorted()).agg(
+        first=step.min(),
+        last=step.max(),
+        first_entry=entry.min(),
+        last_entry=entry.max(),
+        began=pl.min("wall_time"),
+        ended=pl.max("wall_time"),
+        elapsed=pl.max("elapsed_seconds"),
+        value=value.last(),
+        points=pl.len(),
+        varies=(value.head(ENOUGH_VALUES).min() != value.head(ENOUGH_VALUES).max()).fill_null(False),
+    )
 
 
 def _per_log(keys: pl.DataFrame) -> list[dict]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 
+import numpy as np
 import polars as pl
 
 from .rules import trainer_of
@@ -119,10 +120,11 @@ def _reward_std(
 
 
 def _close(one: pl.Series, other: pl.Series) -> bool:
-    pairs = zip(one.to_list(), other.to_list(), strict=False)
-    return len(one) == len(other) and not any(
-        a is not None and b is not None and abs(a - b) > 1e-6 + 1e-3 * abs(b) for a, b in pairs
-    )
+    if len(one) != len(other):
+        return False
+    ours, theirs = one.to_numpy(), other.to_numpy()
+    with np.errstate(invalid="ignore", over="ignore"):  # a null or a NaN is close to anything
+        return not (np.abs(ours - theirs) > 1e-6 + 1e-3 * np.abs(theirs)).any()
 
 
 def _is_ever_negative(values: pl.Series) -> bool:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
-import numpy as np
 import polars as pl
 
 from ..identity.runs import Run
 from ..names.rules import UserRules, better_directions, metric_names
+from ..pieces import GroupedRows
 from ..points import Series
 
 CURVE = ("metric", "run", "split", "dataset")
@@ -66,10 +66,10 @@ class _StandingSteps:
         self._points = points
 
     def __getitem__(self, key: int) -> list[int]:
-        steps, starts = self._by_key
-        return steps[starts[key] : starts[key + 1]].tolist() if key + 1 < len(starts) else []
+        rows = self._by_key.of(key)
+        stands = self._points["reason"].gather(rows).is_null()
+        return self._points["step"].gather(rows).filter(stands).to_list()
 
     @cached_property
-    def _by_key(self) -> tuple[np.ndarray, list[int]]:
-        standing = self._points.select("key", "step", "reason").filter(pl.col("reason").is_null()).sort("key")
-        return standing["step"].to_numpy(), [0, *np.bincount(standing["key"].to_numpy()).cumsum().tolist()]
+    def _by_key(self) -> GroupedRows:
+        return GroupedRows(self._points["key"])

@@ -1,10 +1,13 @@
 """The points of many runs as one long table: ordered by curve, one at each step, with all axes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import polars as pl
 
 from ..identity.resolve import REASONS
+from ..pieces import GroupedRows
 from ..points import of_key
 
 _NON_FINITE = ("nan", "inf", "-inf")
@@ -12,28 +15,59 @@ _TOKEN_COUNTERS = ("num_tokens", "num_input_tokens_seen")
 # A run and a step fit one integer, which is far quicker to look up than the pair.
 _STEPS_OF_A_RUN = 2**40
 
-step, value, curve, reason = map(pl.col, ("step", "value", "curve", "reason"))
+step, value, curve = map(pl.col, ("step", "value", "curve"))
 
 
-def settled(points: pl.DataFrame, keys: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The points that stand, ordered by curve and step, and those that gave way.
+@dataclass(frozen=True)
+class Standing:
+    """The points that stand, ordered by curve and step. They are copied only as they are asked for."""
 
-    Of two at one step of a curve, the later stands.
-    """
-    points = points.with_columns(of_key(keys["curve"]))
-    gave_way = points.filter(reason.is_not_null())
-    standing = points.filter(reason.is_null()) if len(gave_way) else points
-    standing = standing.sort("curve", maintain_order=True)
-    # Most logs are in step order already, and sorting by two columns costs twice as much.
-    if standing.select(((curve == curve.shift()) & (step <= step.shift())).any()).item():
-        standing = standing.sort("curve", "step", maintain_order=True)
-        is_repeated = ((curve == curve.shift(-1)) & (step == step.shift(-1))).fill_null(False)
-        repeated = standing.filter(is_repeated).with_columns(reason=pl.lit("repeated_step", REASONS))
-        standing, gave_way = standing.filter(~is_repeated), pl.concat([gave_way, repeated])
-    return standing, gave_way
+    points: pl.DataFrame
+    keys: pl.DataFrame
+    # Their row numbers, in pieces of whole curves.
+    pieces: list[pl.Series]
+
+    @cached_property
+    def _rows(self) -> pl.Series:
+        return pl.concat(self.pieces, rechunk=False)
+
+    def __getitem__(self, part: slice) -> pl.DataFrame:
+        return self.points[self._rows[part]]
+
+    def in_pieces(self) -> Iterator[pl.DataFrame]:
+        """The key, curve, step and value of each."""
+        return map(self._values, self.pieces)
+
+    def of_keys(self, is_wanted: pl.Series) -> pl.DataFrame:
+        """Likewise, for some keys."""
+        key = self.points["key"]
+        return self._values(
+            pl.concat(rows.filter(is_wanted.gather(key.gather(rows))) for rows in self.pieces)
+        )
+
+    def _values(self, rows: pl.Series) -> pl.DataFrame:
+        return self.points.select("key", "step", "value")[rows].with_columns(of_key(self.keys["curve"]))
 
 
-def token_counts(standing: pl.DataFrame, keys: pl.DataFrame) -> pl.DataFrame:
+def settled(points: pl.DataFrame, keys: pl.DataFrame) -> tuple[Standing, pl.DataFrame]:
+    """The points that stand, and those that gave way. Of two at one step of a curve, the later stands."""
+    gave_way, pieces = [points[points["reason"].is_not_null().arg_true()]], []
+    for rows in GroupedRows(points["key"], keys["curve"]).pieces():
+        if len(gave_way[0]):
+            rows = rows.filter(points["reason"].gather(rows).is_null())
+        own = points.select("key", "step")[rows].with_columns(rows, of_key(keys["curve"]))
+        # Most logs are in step order already.
+        if own.select(((curve == curve.shift()) & (step <= step.shift())).any()).item():
+            own = own.sort("curve", "step", maintain_order=True)
+            is_repeated = ((curve == curve.shift(-1)) & (step == step.shift(-1))).fill_null(False)
+            repeated = points[own.filter(is_repeated)["row"]]
+            gave_way.append(repeated.with_columns(reason=pl.lit("repeated_step", REASONS)))
+            rows = own.filter(~is_repeated)["row"]
+        pieces.append(rows)
+    return Standing(points, keys, pieces), pl.concat(gave_way)
+
+
+def token_counts(standing: Standing, keys: pl.DataFrame) -> pl.DataFrame:
     """The tokens seen by each step of each run that counts them, whatever the user has named the counter."""
     spellings = pl.col("metric"), pl.col("raw_key").str.strip_prefix("train/")
     rank = pl.coalesce(
@@ -44,10 +78,8 @@ def token_counts(standing: pl.DataFrame, keys: pl.DataFrame) -> pl.DataFrame:
         .sort(rank, "curve")
         .unique("run", keep="first")
     )
-    counts = (
-        standing.select("key", "curve", "step", "value")
-        .filter(of_key(keys["curve"].is_in(counters["curve"].implode())))
-        .filter(value.is_between(0, 2.0**62, closed="left"), step.is_between(0, _STEPS_OF_A_RUN - 1))
+    counts = standing.of_keys(keys["curve"].is_in(counters["curve"].implode())).filter(
+        value.is_between(0, 2.0**62, closed="left"), step.is_between(0, _STEPS_OF_A_RUN - 1)
     )
     # A resumed job counts from zero again. What falls all the time is a count per step, and no axis.
     fell = (value < value.shift()) & (curve == curve.shift())

@@ -91,9 +91,10 @@ def best_metrics(runs: Sequence[Run], points: pl.DataFrame, keys: pl.DataFrame) 
     raw_key, declared = pl.col("raw_key"), pl.col("declared")
     named = keys.filter(is_judged, (raw_key == declared) | (raw_key == "eval_" + declared))
     is_best_step = pl.col("step").eq_missing(of_key(keys["best_step"]))
+    evaluations = (keys["split"] == "eval").gather(points["key"]).arg_true()
     matching = (
-        points.select("key", "step", "value")
-        .filter(of_key(keys["split"] == "eval") & (pl.col("value") == of_key(keys["best_value"])))
+        points.select("key", "step", "value")[evaluations]
+        .filter(pl.col("value") == of_key(keys["best_value"]))
         .select(of_key(keys["run"]), of_key(keys["metric"]), at_best=is_best_step)
         .filter(pl.col("at_best") == pl.col("at_best").any().over("run"))
     )

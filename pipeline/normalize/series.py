@@ -7,15 +7,20 @@ import polars as pl
 
 from ..identity.runs import Run
 from ..names.variants import variants_of
+from .long_table import Standing
 
 step, value = pl.col("step"), pl.col("value")
 
 
-def series_table(runs: Sequence[Run], standing: pl.DataFrame, keys: pl.DataFrame) -> pl.DataFrame:
-    """`standing` is in the order of curves and steps, and so is the result."""
-    points = standing.select(pl.col("curve").set_sorted(), "step", "value")
+def series_table(runs: Sequence[Run], standing: Standing, keys: pl.DataFrame) -> pl.DataFrame:
+    """In the order of the curves."""
+    standing_keys, statistics, values = [], [], []
+    for points in standing.in_pieces():
+        standing_keys.append(points["key"].rle().struct.field("value").unique())
+        statistics.append(_statistics(points.select(pl.col("curve").set_sorted(), "step", "value")))
+        values.append(points["value"])
     names = (
-        keys[standing["key"].rle().struct.field("value").unique()]
+        keys[pl.concat(standing_keys)]
         .unique(["curve", "raw_key"])
         .sort("raw_key")
         .group_by("curve")
@@ -24,8 +29,9 @@ def series_table(runs: Sequence[Run], standing: pl.DataFrame, keys: pl.DataFrame
             raw_keys=pl.col("raw_key").str.join(", "),
         )
     )
-    series = names.join(_statistics(points), on="curve").sort("curve")
-    return series.with_columns(variant=pl.Series(_variants(runs, series, points["value"]), dtype=pl.String))
+    series = names.join(pl.concat(statistics), on="curve").sort("curve")
+    variants = _variants(runs, series, pl.concat(values, rechunk=False))
+    return series.with_columns(variant=pl.Series(variants, dtype=pl.String))
 
 
 def _statistics(points: pl.DataFrame) -> pl.DataFrame:

@@ -7,6 +7,7 @@ from itertools import chain
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -68,8 +69,9 @@ def from_tuples(table: Table, rows: Iterable[Sequence[Any]]) -> pa.Table:
 
 def from_points(table: Table, points: "pl.DataFrame", keys: pa.StructArray) -> pa.Table:
     """A table of points. Its other columns are those of the row of `keys` that each point's `key` names."""
-    used = points["key"].to_arrow().dictionary_encode()
-    named, columns = keys.take(used.dictionary), []
+    # The points of a key lie side by side, so each stretch of them is looked up once.
+    stretches = points["key"].rle().struct.unnest()
+    named, lengths, columns = keys.take(stretches["value"].to_arrow()), stretches["len"].to_numpy(), []
     for field in arrow_schema(table):
         if field.name in points.columns:
             column = points[field.name].to_arrow()
@@ -78,9 +80,8 @@ def from_points(table: Table, points: "pl.DataFrame", keys: pa.StructArray) -> p
         else:
             # Parquet repeats the dictionary in each row group, so it gets only the words that are used here.
             words = named.field(field.name).cast(pa.string()).dictionary_encode()
-            column = pa.DictionaryArray.from_arrays(
-                words.indices.take(used.indices), words.dictionary, safe=False
-            )
+            codes = pa.py_buffer(np.from_dlpack(words.indices).repeat(lengths))
+            column = pa.DictionaryArray.from_buffers(_WORDS, len(points), [None, codes], words.dictionary)
         columns.append((field.with_type(column.type), column))
     return pa.Table.from_arrays(
         [column for _, column in columns], schema=pa.schema(field for field, _ in columns)
