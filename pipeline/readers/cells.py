@@ -1,6 +1,7 @@
 """What a reader has decoded, in numpy arrays, until it builds the log's one PointFrame from them."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 JSON_NULL = "null"
+# From this many points in a series on average, a log's series share their axes.
+LONG_SERIES = 20_000
 
 
 class Axes(NamedTuple):
@@ -48,9 +51,11 @@ class Cells(NamedTuple):
         """The last record that has a point of this split, or -1."""
         if all(one.split != split for one in self.series):
             return -1
-        return int(self.entry[self.where(lambda one: one.split == split) & self.is_point].max(initial=-1))
+        return int(
+            self.entry.max(initial=-1, where=self.where(lambda one: one.split == split) & self.is_point)
+        )
 
-    def take(self, which: Mask | Ints) -> "Cells":
+    def take(self, which: Mask | Ints | slice) -> "Cells":
         json = None if self.json is None else self.json[which]
         return Cells(self.series, self.feeds[which], self.entry[which], self.value[which], json)
 
@@ -68,6 +73,28 @@ class Cells(NamedTuple):
             np.concatenate([self.value, later.value]),
             json,
         )
+
+    def frame_by_record(self, step: Ints, axes: Axes) -> PointFrame:
+        """`step` and `axes` have an element for each record.
+
+        Long series of the same records refer to one copy of their axes, which leaves 12 bytes for a point.
+        """
+        if (
+            len(self.value) < LONG_SERIES * max(len(self.series), 1)
+            or (self.feeds[1:] < self.feeds[:-1]).any()
+        ):
+            return self.frame(step[self.entry], axes)
+        parts: list[PointFrame] = []
+        by_length: dict[int, PointFrame] = {}
+        for start, stop in pairwise(self.feeds.searchsorted(np.arange(len(self.series) + 1)).tolist()):
+            own = self.take(slice(start, stop))
+            part = own._replace(entry=own.entry.copy()).frame(step[own.entry], axes)
+            twin = by_length.setdefault(len(part), part)
+            if twin.rows["entry"].equals(part.rows["entry"]):
+                shared = twin.rows.select("step", "entry", *Axes._fields)
+                part = PointFrame(part.series, part.rows.with_columns(shared))
+            parts.append(part)
+        return PointFrame.joined(parts)
 
     def frame(self, step: Ints, axes: Axes) -> PointFrame:
         """`step` has an element for each value, and `axes` one for each record."""

@@ -4,8 +4,11 @@ import json
 import math
 import re
 import struct
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from itertools import chain, starmap
+from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -41,6 +44,15 @@ class Matrix(NamedTuple):
     others: list[tuple[int, int, Any]]
 
 
+class _Column(NamedTuple):
+    """What one key of a matrix gives to its series."""
+
+    entry: Ints
+    value: Floats
+    # By position, the JSON of the values that are no numbers.
+    json: dict[int, str]
+
+
 class Decoded(NamedTuple):
     """The values of some records, and where each record lies."""
 
@@ -68,49 +80,70 @@ class Decoded(NamedTuple):
 
 
 def decode_records(records: Sequence[dict[str, Any]], layout_of: LayoutOf, source_format: str) -> Decoded:
-    """Nested objects are flattened with `/`. Text and lists become annotations. Entries are positions.
+    packed = PackedRecords()
+    packed.add(records)
+    return packed.decode(layout_of, source_format)
 
-    The values of a series lie side by side.
-    """
-    axes: dict[Axis, Floats] = {"step": np.full(len(records), np.nan)}
-    position: dict[Series, int] = {}
-    parts: list[tuple[Ints, Ints, Floats]] = []
-    loose: list[tuple[int, int, str]] = []
 
-    for keys, rows, matrix, others in _matrices(records):
-        layout = layout_of(keys, len(rows))
-        columns, feeds = [], []
-        for column, role in enumerate(layout):
-            if isinstance(role, str):
-                axes.setdefault(role, np.full(len(records), np.nan))[rows] = matrix[:, column]
-            elif role is not None:
-                columns.append(column)
-                feeds.append(position.setdefault(role, len(position)))
-        part = (
-            np.array(feeds, np.int64).repeat(len(rows)),
-            rows[None].repeat(len(columns), axis=0).ravel(),
-            matrix.T[columns].ravel(),
-        )
-        if others:
-            is_number = np.ones(matrix.shape, bool)
+@dataclass
+class _GrowingMatrix:
+    members: bytearray = field(default_factory=bytearray)
+    numbers: bytearray = field(default_factory=bytearray)
+    others: list[tuple[int, int, Any]] = field(default_factory=list)
+
+    def extend(self, more: Matrix, first_member: int) -> None:
+        rows = len(self.members) // 8
+        self.others += [(rows + row, column, value) for row, column, value in more.others]
+        self.members += (more.members + first_member).tobytes()
+        self.numbers += more.numbers.tobytes()
+
+    def whole(self, keys: tuple[str, ...]) -> Matrix:
+        members = np.frombuffer(self.members, np.int64)
+        numbers = np.frombuffer(self.numbers).reshape(len(members), len(keys))
+        return Matrix(keys, members, numbers, sorted(self.others, key=itemgetter(1)))
+
+
+class PackedRecords:
+    """Records as 8 bytes for each number. They may be added a slice at a time, and are decoded once."""
+
+    def __init__(self) -> None:
+        self._matrices: dict[tuple[str, ...], _GrowingMatrix] = defaultdict(_GrowingMatrix)
+        self._count = 0
+
+    def add(self, records: Sequence[dict[str, Any]]) -> None:
+        for matrix in _matrices(records):
+            self._matrices[matrix.keys].extend(matrix, self._count)
+        self._count += len(records)
+
+    def decode(self, layout_of: LayoutOf, source_format: str) -> Decoded:
+        """Nested objects are flattened with `/`. Text and lists become annotations. Entries are positions.
+
+        The values of a series lie side by side.
+        """
+        axes: dict[Axis, Floats] = {"step": np.full(self._count, np.nan)}
+        columns: dict[Series, list[_Column]] = defaultdict(list)
+        for keys in list(self._matrices):
+            _, rows, matrix, others = self._matrices.pop(keys).whole(keys)
+            layout = layout_of(keys, len(rows))
+            odd: dict[int, dict[int, Any]] = defaultdict(dict)
             for row, column, value in others:
-                is_number[row, column] = False
-                if isinstance(series := layout[column], str) and value is not None:
+                odd[column][row] = value
+            for column, (role, values) in enumerate(zip(layout, matrix.T, strict=False)):
+                if isinstance(role, str):
+                    axes.setdefault(role, np.full(self._count, np.nan))[rows] = values
+                elif role is not None:
+                    columns[role].append(_with_others(role, rows, values, odd.get(column)))
+            for column, logged in odd.items():
+                texts = {row: value for row, value in logged.items() if value is not None}
+                if isinstance(layout[column], str) and texts:
                     series = _series_of_axis(keys[column], layout, source_format)
-                if isinstance(series, Series):
-                    feed = position.setdefault(series, len(position))
-                    loose.append((feed, int(rows[row]), as_json(series.raw_key, value)))
-            keep = is_number.T[columns].ravel()
-            part = part[0][keep], part[1][keep], part[2][keep]
-        parts.append(part)
+                    alone = rows[list(texts)], np.full(len(texts), np.nan), dict(enumerate(texts.values()))
+                    columns[series].append(_with_others(series, *alone))
 
-    step = axes.pop("step")
-    step[~(np.abs(step) < _LARGEST_STEP)] = np.nan
-    return Decoded(
-        _in_order(tuple(position), parts, loose, len(records)),
-        step,
-        Axes(axes.get("epoch"), axes.get("wall_time"), axes.get("elapsed_seconds")),
-    )
+        step = axes.pop("step")
+        step[~(np.abs(step) < _LARGEST_STEP)] = np.nan
+        placed = Axes(axes.get("epoch"), axes.get("wall_time"), axes.get("elapsed_seconds"))
+        return Decoded(_in_order(columns), step, placed)
 
 
 def as_json(key: str, value: Any) -> str:
@@ -124,22 +157,31 @@ def _series_of_axis(key: str, layout: Layout, source_format: str) -> Series:
     return next(beside, Series("train", DEFAULT_DATASET, key, source_format))
 
 
-def _in_order(
-    series: Sequence[Series],
-    numbers: list[tuple[Ints, Ints, Floats]],
-    loose: list[tuple[int, int, str]],
-    records: int,
-) -> Cells:
-    """By series and record. `loose` has the series, record and JSON of each value that is no number."""
-    feeds, entries, texts = zip(*loose, strict=True) if loose else ((), (), ())
-    others = np.array(feeds, np.int64), np.array(entries, np.int64), np.full(len(loose), np.nan)
-    feeds, entry, value = map(np.concatenate, zip(*numbers, others, strict=True))
-    json = None
-    if loose:
-        json = np.full(len(value), "", object)
-        json[-len(loose) :] = texts
-    cells, place = Cells(series, feeds, entry, value, json), feeds * records + entry
-    return cells if (place[1:] >= place[:-1]).all() else cells.take(np.argsort(place, kind="stable"))
+def _with_others(series: Series, entry: Ints, value: Floats, others: dict[int, Any] | None) -> _Column:
+    return _Column(
+        entry, value, {at: as_json(series.raw_key, one) for at, one in others.items()} if others else {}
+    )
+
+
+def _in_order(columns: dict[Series, list[_Column]]) -> Cells:
+    """By series and record. Each series is sorted by itself, which takes no second copy of them all."""
+    parts = list(chain.from_iterable(columns.values()))
+    entry = np.concatenate([np.empty(0, np.int64), *(part.entry for part in parts)])
+    value = np.concatenate([np.empty(0), *(part.value for part in parts)])
+    json = np.full(len(value), "", object) if any(part.json for part in parts) else None
+    lengths, end = [], 0
+    for own in columns.values():
+        start = end
+        for part in own:
+            if json is not None and part.json:
+                json[[end + at for at in part.json]] = list(part.json.values())
+            end += len(part.entry)
+        if len(own) > 1:
+            order = np.argsort(entry[start:end], kind="stable")
+            for array in (entry, value) if json is None else (entry, value, json):
+                array[start:end] = array[start:end][order]
+        lengths.append(end - start)
+    return Cells(tuple(columns), np.arange(len(columns)).repeat(lengths), entry, value, json)
 
 
 def _matrices(records: Sequence[dict[str, Any]]) -> list[Matrix]:

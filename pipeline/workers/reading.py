@@ -17,7 +17,8 @@ from ..readers.base import Log, Reader
 from ..readers.stretches import launch_starts
 from ..readers.tracker_facts import CountedLog
 from ..readers.trainer import results
-from ..readers.trainer.state import StateText, is_checkpoint
+from ..readers.trainer.state import is_checkpoint, parse_as_start_of, parse_state
+from ..readers.trainer.state_text import StateText
 from ..sources.files import SourceFile, child_of, reject_lfs_pointer
 
 _NO_LOG = "is no training log in a known format."
@@ -164,10 +165,10 @@ class HomeReader:
                     continue
                 by_age = sorted(parsed, key=lambda pair: pair[1].facts.order)
                 found = next(
-                    ((own, log) for longer, log in by_age if (own := text.parse_as_start_of(longer))), None
+                    ((own, log) for longer, log in by_age if (own := parse_as_start_of(text, longer))), None
                 )
                 # Every state of a run declares its parameters, so they are not credited to one checkpoint.
-                state = found[0] if found else text.parse()
+                state = found[0] if found else parse_state(text)
                 log = self._as_run_log(state, file, STATE, is_loose, file.name)
                 reading.files.add(file.path)
                 self.verdicts[file.path] = Verdict("loaded", state.warning)

@@ -4,18 +4,16 @@ import json
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from ....warehouse.errors import BadFile
 from ...params import Scalar, flatten_params
 from ...points import DEFAULT_DATASET, PointFrame, Series
-from ...sources.decoding import as_utf8, preview
+from ...sources.decoding import preview
 from ...sources.files import Folder, SourceFile, name_of, parent_of
 from ..base import Log, Reader
-from ..json_text import parse_json, unwrapped
-from ..records import Layout, as_number, decode_records
+from ..records import Layout, as_number
+from .state_text import StateText
 from .steps import History, on_steps
 
 FORMAT = "trainer_state"
@@ -23,8 +21,6 @@ FORMAT = "trainer_state"
 _CHECKPOINT = re.compile(
     r"(?:tmp-)?checkpoint[-_](?:\d+\b.*|best|last|final|latest)|(?:last|best|final)[-_]checkpoint"
 )
-_HISTORY_OPENS = re.compile(rb'"log_history"\s*:\s*\[')
-_ENTRY_ENDS = re.compile(rb"\s*[,\]]")
 _STATE_HEAD = re.compile(r'(?:[\s|:-]*|```\w*\s*)\{(?=.*"log_history"\s*:\s*\[)', re.DOTALL)
 _BARE_HISTORY_HEAD = re.compile(
     r'\s*\[\s*\{(?=[^{}]*"step"\s*:)(?=[^{}]*"(?:eval_)?loss"\s*:)(?=[^{}]*"epoch"\s*:)'
@@ -78,7 +74,7 @@ class TrainerStateReader(Reader):
 
     def read(self, file: SourceFile) -> Iterable[Log]:
         text = StateText.read(file)
-        return [text.parse()] if text else []
+        return [parse_state(text)] if text else []
 
 
 def _may_be_json(name: str) -> bool:
@@ -90,60 +86,15 @@ def _may_be_json(name: str) -> bool:
     )
 
 
-@dataclass(frozen=True)
-class StateText:
-    """A state file's bytes. Each checkpoint repeats the history so far, and comparing beats parsing."""
+def parse_state(text: StateText) -> Log:
+    state, entries = text.parse()
+    return _describe(state, on_steps(entries, _layout, FORMAT))
 
-    data: bytes
-    history_start: int | None
 
-    @classmethod
-    def read(cls, file: SourceFile) -> "StateText | None":
-        data = unwrapped(as_utf8(file.read()))
-        if not data or data.isspace():
-            return None
-        opening = _HISTORY_OPENS.search(data)
-        return cls(data, opening.end() if opening else None)
-
-    def parse(self) -> Log:
-        state = parse_json(self.data)
-        if isinstance(state, list):
-            state = {"log_history": state}
-        history = state.get("log_history") if isinstance(state, dict) else None
-        if not isinstance(history, list) or not set(map(type, history)) <= {dict}:
-            raise BadFile(
-                "is JSON but no Trainer state: it needs a `log_history` list of objects. "
-                "Rename it or exclude it."
-            )
-        return _describe(state, on_steps(decode_records(history, _layout, FORMAT), history, FORMAT))
-
-    def _without_history(self, end: int) -> dict[str, Any] | None:
-        """The rest of the state, if its history really ends there."""
-        try:
-            state = parse_json(self.data[: self.history_start] + b"0" + self.data[end:])
-        except BadFile:
-            return None
-        return state if isinstance(state, dict) and state.get("log_history") == [0] else None
-
-    def parse_as_start_of(self, longer: "StateText") -> Log | None:
-        """What the state declares, without points, if its history is byte for byte the start of another's."""
-        if self.history_start is None or longer.history_start is None:
-            return None
-        data, closing = self.data, len(self.data)
-        for _ in range(8):  # a callback's state, which follows the history, may hold lists too
-            closing = data.rfind(b"]", self.history_start, closing)
-            end = data.rfind(b"}", self.history_start, max(closing, 0)) + 1
-            if not end:
-                return None
-            history = memoryview(data)[self.history_start : end]
-            if (
-                not data[end:closing].strip()
-                and longer.data.startswith(history, longer.history_start)
-                and _ENTRY_ENDS.match(longer.data, longer.history_start + len(history))
-            ):
-                state = self._without_history(end)
-                return _describe(state, None) if state and "global_step" in state else None
-        return None
+def parse_as_start_of(text: StateText, longer: StateText) -> Log | None:
+    """What the state declares, without points, if its history is byte for byte the start of another's."""
+    state = text.as_start_of(longer)
+    return _describe(state, None) if state else None
 
 
 def _describe(state: dict[str, Any], history: History | None) -> Log:
@@ -157,9 +108,13 @@ def _describe(state: dict[str, Any], history: History | None) -> Log:
     }
     best_value = as_number(state.get("best_metric"))
     saved_best = re.search(r"checkpoint-(\d+)\W*$", str(state.get("best_model_checkpoint")))
-    log = Log(
+    is_over = (
+        _stopped_early(state) or (planned and done and done >= planned) or (history and history.is_closed)
+    )
+    return Log(
         history.points if history else PointFrame.empty(),
         dict(_state_params(json.dumps(declared))),
+        status="finished" if is_over else "unfinished" if planned else None,
         step_unit="optimizer_step",
         steps_done=done,
         steps_planned=planned,
@@ -167,10 +122,6 @@ def _describe(state: dict[str, Any], history: History | None) -> Log:
         best_step=_whole(state.get("best_global_step")) or (_whole(saved_best[1]) if saved_best else None),
         best_value=best_value if best_value is not None and math.isfinite(best_value) else None,
     )
-    closed = history and history.cells.last_entry("summary") > history.cells.last_entry("train")
-    if _stopped_early(state) or (planned and done and done >= planned) or closed:
-        return replace(log, status="finished")
-    return replace(log, status="unfinished" if planned else None)
 
 
 @lru_cache(maxsize=256)

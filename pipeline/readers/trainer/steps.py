@@ -2,32 +2,49 @@
 
 import math
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...points import DEFAULT_DATASET, PointFrame, Series
 from ..cells import Cells, Ints
-from ..records import Decoded, as_number
+from ..records import LayoutOf, PackedRecords, as_number
 from ..tracker_facts import LOGGED_STEP, is_whole, steps_warning
 
 
 class History(NamedTuple):
     points: PointFrame
-    cells: Cells
+    # No training followed its last closing figure.
+    is_closed: bool
     # The highest of any entry, if there is a point.
     last_step: int | None
     warning: str | None = None
     is_renumbered: bool = False
 
 
-def on_steps(decoded: Decoded, entries: Sequence[dict[str, Any]], source_format: str) -> History:
+class Entries:
+    """A history's entries, which are added a slice at a time."""
+
+    def __init__(self) -> None:
+        self.packed = PackedRecords()
+        # As logged, since packing makes floats of them.
+        self.steps: list[Any] = []
+
+    def add(self, entries: Sequence[dict[str, Any]]) -> None:
+        self.packed.add(entries)
+        self.steps += map(dict.get, entries, repeat("step"))
+
+
+def on_steps(entries: Entries, layout_of: LayoutOf, source_format: str) -> History:
+    decoded = entries.packed.decode(layout_of, source_format)
     cells, warning, is_renumbered = decoded.cells, None, False
     if (np.abs(decoded.step) < 2**53).all() and not (decoded.step % 1).any():
+        entries.steps.clear()
         of_entry = decoded.step.astype(np.int64)
-        step, last = of_entry[cells.entry], int(of_entry.max(initial=0))
+        frame, last = cells.frame_by_record(of_entry, decoded.axes), int(of_entry.max(initial=0))
     else:
-        logged = [_number(entry.get("step")) for entry in entries]
+        logged = list(map(_number, entries.steps))
         if is_renumbered := not all(one is None or is_whole(one) for one in logged):
             cells, logged = _with_logged_steps(cells, logged, source_format), _numbered(logged)
             warning = steps_warning("its log_history")
@@ -39,8 +56,9 @@ def on_steps(decoded: Decoded, entries: Sequence[dict[str, Any]], source_format:
                 f"has entries without a step: {len(stepless):,} in all, the first number {stepless[0] + 1}. "
                 "They were placed after the entry before them; give them a `step` to place them otherwise."
             )
-    frame = cells.frame(step, decoded.axes)
-    return History(frame, cells, last if cells.is_point.any() else None, warning, is_renumbered)
+        frame = cells.frame(step, decoded.axes)
+    is_closed = (closing := cells.last_entry("summary")) >= 0 and closing > cells.last_entry("train")
+    return History(frame, is_closed, last if cells.is_point.any() else None, warning, is_renumbered)
 
 
 def _number(step: Any) -> float | None:

@@ -1,0 +1,154 @@
+"""A long log is parsed in slices and normalized in pieces. Wherever those are cut, the result is the same."""
+
+import gzip
+import json
+import random
+import tracemalloc
+
+import pytest
+from lakes import EXAMPLES, Lake, stable_rows
+from trainer_logs import entries, state_text, write_checkpoint, write_file, write_state
+
+from runlake.pipeline import pieces, points
+from runlake.pipeline.readers import cells, json_slices
+from runlake.pipeline.readers.trainer import state_text as texts
+from runlake.pipeline.readers.trainer.state import TrainerStateReader, parse_as_start_of, parse_state
+from runlake.pipeline.sources.files import LocalStorage
+from runlake.warehouse.errors import BadFile
+
+pytestmark = pytest.mark.many_loads
+
+AWKWARD = [
+    {"step": 1, "loss": 0.5, "epoch": 0.1},
+    {"step": 2, "loss": None, "note": '}, {"step": 3, "loss": 9}], "x": [{'},
+    {"step": 2, "loss": float("nan"), "epoch": "one"},
+    {},
+    {"step": 3, "loss": 0.25, "samples": [{"a": 1}, {"a": [{"b": 2}, {"b": 3}]}, {"a": "é\U0001f600"}]},
+    {"step": 4, "loss": "0.125", "epoch": 0.4},
+    {"step": 5, "loss": True, "nested": {"a": 1, "b": {"c": float("-inf")}}},
+    {"step": 5, "eval_loss": 0.7, "eval_runtime": 2},
+    {"step": 6, "loss": 0.1, "epoch": 0.6},
+    {"step": 6, "train_loss": 0.3, "train_runtime": 9},
+]
+CALLBACKS = {"stateful_callbacks": [{"step": 7, "loss": 1}, {"step": 8, "loss": 2}, {"step": 9}]}
+LISTED = json.dumps(entries(6))
+STATES = {
+    "indented": state_text(AWKWARD, **CALLBACKS),
+    "on one line": json.dumps({"log_history": AWKWARD, **CALLBACKS}, ensure_ascii=False),
+    "a bare history": json.dumps(AWKWARD, indent=1),
+    "windows": "\ufeff" + state_text(AWKWARD).replace("\n", "\r\n"),
+    "fenced": f"```json\n{state_text(AWKWARD)}```",
+    "odd steps": state_text([*entries(3), {"loss": 1}, {"step": 2**53 + 1, "loss": 2}, *entries(2)]),
+    "fractions as steps": state_text([*entries(3), {"step": 3.5, "loss": 1}]),
+    "another history inside": f'{{"best": {{"log_history": {LISTED}}}, "log_history": [{{"loss": 1}}]}}',
+    "two histories": f'{{"log_history": {LISTED}, "log_history": [{{"step": 1, "loss": 1}}]}}',
+    "empty": state_text([], **CALLBACKS),
+}
+WHOLE = state_text(entries(8)).encode()
+BROKEN = {
+    "cut short": WHOLE[:-150],
+    "cut short on one line": json.dumps({"log_history": entries(8)}).encode()[:-30],
+    "zeros at the end": WHOLE[:-150] + b"\0" * 20,
+    "a bad number": WHOLE.replace(b'"step": 5', b'"step": 5x'),
+    "a comma too many": WHOLE.replace(b"}\n  ]", b"},\n  ]"),
+    "another encoding": WHOLE.replace(b'"step": 6', b'"st\xe9p": 6'),
+    "no object": json.dumps({"log_history": [*entries(4), 7, *entries(4)]}).encode(),
+    "text after the end": WHOLE + b"}, {",
+}
+
+
+def described(path):
+    return LocalStorage().describe(str(path))
+
+
+def read(path):
+    try:
+        (log,) = TrainerStateReader().read(described(path))
+    except BadFile as error:
+        return str(error)
+    return repr((vars(log) | {"points": log.points.series}, log.points.rows.rows()))
+
+
+@pytest.mark.parametrize("held_bytes", [0, texts.HELD_BYTES])
+@pytest.mark.parametrize("name", [*STATES, *BROKEN])
+def test_a_state_reads_the_same_in_slices_of_any_size(src, monkeypatch, name, held_bytes):
+    path = write_file(src / "trainer_state.json", (STATES | BROKEN)[name])
+    whole = read(path)
+    assert whole.startswith("is ") == (name in BROKEN)
+    monkeypatch.setattr(texts, "HELD_BYTES", held_bytes)
+    monkeypatch.setattr(cells, "LONG_SERIES", 1)
+    for size in (1, 2, 7, 31, 50, 64, 97, 150, 333):
+        monkeypatch.setattr(json_slices, "SLICE_BYTES", size)
+        assert read(path) == whole, size
+
+
+def test_a_long_state_is_never_in_memory_as_text_or_as_objects(src, monkeypatch):
+    rng = random.Random(0)
+    history = [
+        {"step": n, **{f"rewards/criterion_{k}/mean": rng.random() for k in range(20)}} for n in range(2000)
+    ]
+    path = write_state(src, history)
+    monkeypatch.setattr(texts, "HELD_BYTES", 0)
+    monkeypatch.setattr(json_slices, "SLICE_BYTES", 16 * 1024)
+    monkeypatch.setattr(cells, "LONG_SERIES", 1000)
+    read(write_state(src / "imports", entries(3)))
+    tracemalloc.start()
+    try:
+        (log,) = TrainerStateReader().read(described(path))
+        kept, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert len(log.points) == 40_000
+    assert peak < path.stat().st_size
+    assert kept < 20 * len(log.points)
+
+
+@pytest.fixture
+def long_states(monkeypatch):
+    monkeypatch.setattr(texts, "HELD_BYTES", 0)
+    monkeypatch.setattr(json_slices, "SLICE_BYTES", 64)
+
+
+def test_a_long_checkpoint_is_compared_and_not_parsed(src, long_states):
+    def text(history):
+        return texts.StateText.read(described(write_checkpoint(src, history)))
+
+    longer = text(entries(12))
+    parse_state(longer)
+    for steps in range(1, 13):
+        assert parse_as_start_of(text(entries(steps)), longer).steps_done == steps
+    for other in (entries(5, seed=1), [*entries(4), *entries(range(5, 6), seed=1)], entries(13)):
+        assert parse_as_start_of(text(other), longer) is None
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_a_long_state_that_changed_since_it_was_parsed_vouches_for_no_other(src, long_states, is_deleted):
+    path = write_state(src, entries(12))
+    longer = texts.StateText.read(described(path))
+    parse_state(longer)
+    write_state(src, entries(12, seed=1))
+    if is_deleted:
+        path.unlink()
+    shorter = texts.StateText.read(described(write_checkpoint(src, entries(5, seed=1))))
+    assert parse_as_start_of(shorter, longer) is None
+
+
+def test_a_load_in_small_pieces_stores_the_same(src, lake, tmp_path, monkeypatch):
+    counted = [{**one, "num_tokens": 10 * (one["step"] % 7), "lr": 0.1} for one in entries(20)]
+    repeated = [*counted, *counted[12:], {"step": 21, "learning_rate": 0.2, "loss": 0.1}]
+    write_state(src / "resumed", repeated, best_metric=0.7, best_global_step=5)
+    write_checkpoint(src / "resumed", repeated[:10])
+    write_file(src / "packed" / "trainer_state.json.gz", gzip.compress(STATES["indented"].encode()))
+    write_file(src / "packed" / "train_results.json", '{"train_loss": 0.3, "train_samples": 8}')
+    sources = src, EXAMPLES / "grpo-sweep" / "lr3e-4-seed1"
+    lake.ingest(*sources, strict=True)
+    assert lake.value("select count(*) from superseded") > 0
+
+    monkeypatch.setattr(texts, "HELD_BYTES", 0)
+    monkeypatch.setattr(json_slices, "SLICE_BYTES", 200)
+    monkeypatch.setattr(cells, "LONG_SERIES", 1)
+    monkeypatch.setattr(pieces, "PIECE_POINTS", 7)
+    monkeypatch.setattr(points, "_MOST_POINTS_COPIED", 0)
+    sliced = Lake(tmp_path / "sliced")
+    sliced.ingest(*sources, strict=True)
+    assert stable_rows(sliced) == stable_rows(lake)
