@@ -9,9 +9,10 @@ from ..terminal import say
 @click.argument("destination", metavar="DEST")
 @target_options
 def command(target: Target, destination: str) -> None:
-    """Copy the warehouse to a new directory or URL, also during a load.
+    """Copy the warehouse to a new directory or URL.
 
-    The copy is a working warehouse. Every file is checked against its checksum on the way.
+    It may run during a load. The copy is a working warehouse. Every file is checked against its checksum on
+    the way.
     """
     from ...warehouse.storage.backup import back_up
 

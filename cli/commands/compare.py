@@ -44,7 +44,7 @@ def command(
     where: str | None,
     output_format: str,
 ) -> None:
-    """Show how runs, or groups of runs, differ in params and metrics.
+    """Show how runs or groups differ in params and metrics.
 
     RUN is a name, a glob or the start of an id. With --by-group or --group-by, each group's difference from
     a baseline has a 95% interval, which tells whether it is more than seed noise. The baseline is the first

@@ -28,10 +28,11 @@ def command(
     where: str | None,
     force: bool,
 ) -> None:
-    """Write a star schema for BI tools to a folder, a URL or postgresql://…, or bring it up to date.
+    """Write a star schema for BI tools, or bring it up to date.
 
-    One file or table each: runs, runs_wide, params, tags, metric_dimension, series, leaderboard,
-    findings, curves and data_dictionary. Only what changed is written. Other files in DEST are left alone.
+    DEST is a folder, a URL or postgresql://…. It gets one file or table each: runs, runs_wide, params, tags,
+    metric_dimension, series, leaderboard, findings, curves and data_dictionary. Only what changed is
+    written. Other files in DEST are left alone.
 
     [export] in runlake.toml gives the defaults, and pins the params and metrics of runs_wide.
     """

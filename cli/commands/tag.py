@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 def command(
     target: Target, words: tuple[str, ...], file: str | None, where: str | None, output_format: str
 ) -> None:
-    """Label runs with what their logs do not know, or list their tags.
+    """Label runs with what their logs lack, or list their tags.
 
     RUN is a name, a glob or the start of an id. Each tag becomes a column of run_params, for --where and
     --group-by. TAG= takes a tag off, and excluded=true keeps a run out of rankings and groups. Tags survive

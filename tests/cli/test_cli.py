@@ -31,6 +31,10 @@ def test_help_and_a_plain_query_import_little(examples_lake):
     assert heavy_imports("sql", "select 1", "-w", examples_lake.path) == ["duckdb"]
 
 
+def test_the_help_cuts_no_summary_short():
+    assert "..." not in cli("--help").stdout.partition("Commands:")[2]
+
+
 def test_version_and_wrong_usage():
     assert cli("--version").stdout == f"runlake {VERSION}\n"
     assert (
