@@ -9,7 +9,7 @@ import tomllib
 import pytest
 from lakes import PROJECT, Lake, cli
 
-from runlake.warehouse.config import Config
+from runlake.warehouse.config import Config, ExportSection, ScheduleSection
 
 PAGES = sorted([PROJECT / "README.md", *(PROJECT / "docs").rglob("*.md")])
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -53,6 +53,12 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = (PROJECT / "README.md").read_text()
     assert [page.name for page in (PROJECT / "docs").glob("*.md") if f"docs/{page.name}" not in readme] == []
+
+
+def test_every_setting_is_named():
+    pages = [PROJECT / "docs" / "configuration.md", PROJECT / "cli" / "assets" / "runlake.toml.template"]
+    words = set(re.findall(r"\w+", " ".join(page.read_text() for page in pages)))
+    assert {*Config.model_fields, *ScheduleSection.model_fields, *ExportSection.model_fields} - words == set()
 
 
 def test_generated_pages_are_current():
