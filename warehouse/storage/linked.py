@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from ..errors import Locked, WarehouseError
 from . import durable
+from .commit_watch import committing
 from .files import MANIFEST
 from .races import Overtaken
 from .snapshot import (
@@ -58,11 +59,13 @@ class LinkedLayout:
                     f"Another writer changed {self.root} during this one's work, so nothing was committed. "
                     "Try again, and check that the file system supports locks."
                 )
-            folder.rename(self.staging / name)
+            # From the rename on, the next writer would take the snapshot for committed.
+            with committing(replace(draft, root=self.root), base):
+                folder.rename(self.staging / name)
+                durable.sync(self.staging)
+                durable.point_current_at(self.root, name)
         finally:
             durable.remove_tree(folder)
-        durable.sync(self.staging)
-        durable.point_current_at(self.root, name)
         return linked_snapshot(self.root, name)
 
     def expire(self, grace_seconds: float) -> None:

@@ -17,6 +17,7 @@ from tempfile import TemporaryDirectory
 from ..errors import RunlakeError, WarehouseError
 from ..roots import Root
 from . import durable
+from .commit_watch import committing
 from .files import MANIFEST, concurrently, files_in
 from .races import Overtaken
 from .snapshot import (
@@ -80,7 +81,8 @@ class ListedLayout:
         if is_own:  # the readers' grace runs from here, however long the uploads took
             snapshot = replace(snapshot, created_at=time.time())
         self._require_current(base)
-        self._create_manifest(snapshot)
+        with committing(snapshot, base):
+            self._create_manifest(snapshot)
         return snapshot
 
     def expire(self, grace_seconds: float) -> None:
