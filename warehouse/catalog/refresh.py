@@ -64,6 +64,8 @@ def refresh_catalog(snapshot: Snapshot) -> None:
         _write(root / STAMP, _stamp(root, digest))
     except Exception as error:  # the catalog holds no data, so nothing that befalls it may fail a load
         cause = str(error).partition("\n")[0]
+        if cause == "Query interrupted":  # what DuckDB makes of Ctrl-C
+            raise KeyboardInterrupt from None
         log.warning(
             "Could not rebuild %s (%s). The tables are unharmed, and the next load tries again.",
             root / CATALOG,

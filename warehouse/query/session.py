@@ -27,6 +27,7 @@ from .definitions import (
     quote_name,
     words_in,
 )
+from .interruptible import interruptibly
 from .older_formats import as_declared
 from .statement import READ_ONLY_ADVICE, as_subquery
 from .user_views import UserViews, create_user_views, read_user_views
@@ -116,7 +117,9 @@ class Session:
         with self._explained(sql, frames):
             query = self._prepared(sql)
             cursor = self._cursor(frames)
-            result = cursor.sql(query, params=parameters).to_arrow_reader(batch_size)
+            result = interruptibly(
+                cursor, lambda: cursor.sql(query, params=parameters).to_arrow_reader(batch_size)
+            )
 
         def stream() -> Iterator[pyarrow.RecordBatch]:
             with cursor:
@@ -138,7 +141,7 @@ class Session:
         with self._explained(sql, frames):
             query = self._prepared(sql)
             with self._cursor(frames) as cursor:
-                return consume(cursor.sql(query, params=parameters))
+                return interruptibly(cursor, lambda: consume(cursor.sql(query, params=parameters)))
 
     def _prepared(self, sql: str) -> str:
         """The statement as one that can only read, with all that it names made."""
