@@ -143,6 +143,17 @@ class Store:
     def path_of(self, url: str) -> str:
         return url.partition("://")[2] if self._kind else self.fs._strip_protocol(url)
 
+    def require_bucket(self) -> None:
+        """A missing bucket lists like an empty one. A key that may not ask about it gets no error here."""
+        bucket = self.path.partition("/")[0]
+        try:
+            self.fs.info(bucket)
+        except Exception as error:  # each client has exceptions of its own
+            if isinstance(error, FileNotFoundError):
+                raise StoreError(
+                    f"The bucket of {self.url} does not exist. Check its name and the endpoint, or create it."
+                ) from None
+
     @contextmanager
     def errors(self, action: str = "read") -> Iterator[None]:
         """Turns whatever the store's client raises into a StoreError with cause and fix."""

@@ -192,6 +192,8 @@ def find_snapshot(root: Root) -> Snapshot | None:
 def current_snapshot(root: Root) -> Snapshot:
     snapshot = find_snapshot(root)
     if snapshot is None:
+        if not isinstance(root, Path):
+            root.require_bucket()
         raise WarehouseError(
             f"There is no warehouse at {root}. Create one with `runlake ingest PATH`, or name yours with -w."
         )

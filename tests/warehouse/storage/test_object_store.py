@@ -201,9 +201,11 @@ def test_the_page_shows_a_source_without_a_secret_that_holds_a_slash(tmp_path):
     assert Watch([f"s3://{KEY}:{SECRET}@bucket/runs"], tmp_path, None, print).paths == ["s3://bucket/runs"]
 
 
-def test_a_bucket_that_does_not_exist_is_named(bucket):
-    result = cli("runs", "-w", "s3://absent/lake")
-    assert (result.exit_code, "s3://absent/lake" in result.stderr) == (1, True)
+@pytest.mark.parametrize("words", ["runs", "status", "verify", "rename a b", "backup copy", "export bi"])
+def test_a_bucket_that_does_not_exist_is_named(bucket, words):
+    result = cli(*words.split(), "-w", "s3://absent/lake")
+    assert (result.exit_code, "bucket of s3://absent/lake does not exist" in result.stderr) == (1, True)
+    assert "There is no warehouse" in cli(*words.split(), "-w", f"{bucket.url}/lake").stderr
 
 
 def test_the_page_loads_into_it_and_queries_nothing_else(bucket, src):
