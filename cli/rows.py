@@ -3,7 +3,9 @@
 import csv
 import json
 import math
+import os
 import shutil
+import stat
 import sys
 from collections.abc import Sequence
 from datetime import date, datetime, time
@@ -65,15 +67,40 @@ def _plain(value: Any) -> Any:
 
 
 def _csv(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    """Exact in a file. What goes into a pipe often ends on a terminal, so it is made as safe as for one."""
+    is_exact, escaped = _prints_to_file(), 0
+
     def cell(value: Any) -> Any:
+        nonlocal escaped
         if value is None or type(value) in (int, float):
             return value
         text = as_cell(_text(value))
-        return printable(text, keep="\n\t") if sys.stdout.isatty() else text
+        safe = text if is_exact else printable(text, keep="\n\t")
+        escaped += safe != text
+        return safe
 
-    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer = csv.writer(_WithNewlines(), lineterminator="\r\n")
     writer.writerow(map(cell, columns))
     writer.writerows(map(cell, row) for row in rows)
+    if escaped:
+        note(
+            f"Control characters in {counted(escaped, 'cell')} are shown as escapes, such as \\x1b. "
+            "For the exact text, redirect to a file or use --format json."
+        )
+
+
+class _WithNewlines:
+    """Before Python 3.13, `csv` quotes a carriage return only if rows end in one. A bare one starts a row."""
+
+    def write(self, row: str) -> None:
+        sys.stdout.write(row.removesuffix("\r\n") + "\n")
+
+
+def _prints_to_file() -> bool:
+    try:
+        return stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode)
+    except OSError:  # it is no stream of the system's
+        return False
 
 
 def _json(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:

@@ -92,7 +92,7 @@ def test_formats_keep_text_as_text(examples_lake):
     ]
     assert list(csv.reader(io.StringIO(printed("csv"))))[1] == [
         "'=1+1",
-        "[red]<b>|\x1b",
+        "[red]<b>|\\x1b",
         str(0.1 + 0.2),
         "",
         "nan",

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 # Both mean the same to Python and to DuckDB.
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@])"
-_NUMBER = r"[+\-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+\-]?[0-9]+)?"
+_NUMBER = r"[+\-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+\-]?[0-9]+)?"
 
 
 def as_cell(text: str) -> str:
