@@ -4,6 +4,8 @@ import importlib
 import logging
 import os
 import pkgutil
+import signal
+from contextlib import suppress
 from itertools import pairwise, takewhile
 from typing import Any
 
@@ -13,12 +15,28 @@ from ..warehouse.errors import RunlakeError
 from ..warehouse.markup import printable
 from ..warehouse.version import VERSION
 from . import commands
+from .arguments import without_credentials
 from .failure import Failure
 from .rows import OWES_JSON, print_json
+from .stopping import Stopping
 from .terminal import color_is_off, warn
+
+_ARGUMENTS = "runlake.arguments"
+# What an interrupted command says that writes, and has committed no snapshot.
+_UNLESS_COMMITTED = dict.fromkeys(
+    ("acknowledge", "forget", "ingest", "merge", "rename", "split", "tag"),
+    "Nothing was committed to the warehouse.",
+) | {
+    "backup": "The backup is not finished. Run it again.",
+    "export": "Some or all of the export may be updated. Run it again to finish it.",
+}
 
 
 class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[_ARGUMENTS] = list(args)
+        return super().parse_args(ctx, args)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
 
@@ -37,16 +55,31 @@ class _Commands(click.Group):
         return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
+        arguments, stopping = ctx.meta[_ARGUMENTS], Stopping()
         try:
-            return super().invoke(ctx)
+            with stopping.watching():
+                return super().invoke(ctx)
         except (click.exceptions.Exit, BrokenPipeError):
             raise
         except (Exception, KeyboardInterrupt) as error:
+            is_stopped = bool(stopping.signal) or isinstance(error, KeyboardInterrupt | click.Abort)
+            if is_stopped:
+                outcome = stopping.committed or _UNLESS_COMMITTED.get(ctx.invoked_subcommand or "")
+                message = " ".join(filter(None, ("It was interrupted.", outcome)))
+            else:
+                message = without_credentials(_message(error, stopping.committed), arguments)
             if ctx.meta.get(OWES_JSON):
-                print_json({**(error.fields if isinstance(error, Failure) else {}), "error": _message(error)})
-            if isinstance(error, RunlakeError):
-                raise click.ClickException(printable(str(error), keep="\n")) from error
-            raise
+                print_json({**(error.fields if isinstance(error, Failure) else {}), "error": message})
+            if isinstance(error, click.UsageError) and not is_stopped:
+                raise click.UsageError(printable(message, keep="\n"), error.ctx) from None
+            if not (is_stopped or isinstance(error, RunlakeError | click.ClickException)):
+                raise
+            failure = click.ClickException(printable(message, keep="\n"))
+            if stopping.signal and stopping.signal != signal.SIGINT:
+                with suppress(OSError):  # the terminal may be gone
+                    failure.show()
+                ctx.exit(128 + stopping.signal)  # as a shell reports a process that the signal ended
+            raise failure from None
 
 
 def _asks_for_json(command: click.Command, arguments: list[str]) -> bool:
@@ -56,14 +89,14 @@ def _asks_for_json(command: click.Command, arguments: list[str]) -> bool:
     return ("as_json" in options and "--json" in words) or ("output_format" in options and as_format)
 
 
-def _message(error: BaseException) -> str:
+def _message(error: BaseException, committed: str | None) -> str:
     if isinstance(error, click.ClickException):
         return error.format_message()
-    if isinstance(error, RunlakeError):
-        return str(error)
-    if isinstance(error, KeyboardInterrupt | click.Abort):
-        return "It was interrupted."
-    return f"A fault in runlake ({type(error).__name__}). Standard error has the details."
+    if not isinstance(error, RunlakeError):
+        return f"A fault in runlake ({type(error).__name__}). Standard error has the details."
+    # A Failure follows a report that names its snapshot.
+    is_known = not committed or isinstance(error, Failure) or "been committed" in str(error)
+    return str(error) if is_known else f"{error} {committed}"
 
 
 class _Warnings(logging.Handler):

@@ -10,6 +10,7 @@ import click
 from ..warehouse.location import find_config, warehouse_root
 from ..warehouse.query.reader import SnapshotReader
 from ..warehouse.roots import Root
+from .arguments import as_local_file
 
 if TYPE_CHECKING:
     from ..pipeline.edits import Editor
@@ -63,7 +64,10 @@ def target_options(command: Command) -> Command:
         "-w", "--warehouse", metavar="DIR", help="Default: RUNLAKE_WAREHOUSE, runlake.toml's, or ./lake."
     )
     @click.option(
-        "--config", metavar="FILE", help="Default: RUNLAKE_CONFIG, or ./runlake.toml if there is one."
+        "--config",
+        metavar="FILE",
+        callback=as_local_file,
+        help="Default: RUNLAKE_CONFIG, or ./runlake.toml if there is one.",
     )
     @functools.wraps(command)
     def with_target(*args: Any, warehouse: str | None, config: str | None, **kwargs: Any) -> Any:

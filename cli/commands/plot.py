@@ -8,6 +8,7 @@ import click
 from ...ui.chart_style import PALETTE
 from ...warehouse.errors import RunlakeError
 from ...warehouse.query.choices import AXIS_LABELS
+from ..arguments import as_local_file
 from ..charts.legend import POSITIONS
 from ..options import Target, target_options
 from ..selection_options import group_by_option, where_option
@@ -43,7 +44,9 @@ def _inches(
 @click.option(
     "-m", "--metric", "metrics", metavar="METRIC", multiple=True, help="Add a panel. May be repeated."
 )
-@click.option("-o", "--output", metavar="FILE", help="Write a .png, .svg or .pdf file.")
+@click.option(
+    "-o", "--output", metavar="FILE", callback=as_local_file, help="Write a .png, .svg or .pdf file."
+)
 @click.option(
     "-x",
     "--axis",

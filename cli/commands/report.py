@@ -1,6 +1,7 @@
 import click
 
 from ...warehouse.wording import counted
+from ..arguments import as_local_file
 from ..options import Target, target_options
 from ..selection_options import group_by_option, where_option
 from ..terminal import note, warn
@@ -9,7 +10,12 @@ from ..terminal import note, warn
 @click.command("report")
 @click.argument("runs", nargs=-1, metavar="[RUN]...")
 @click.option(
-    "-o", "--output", metavar="FILE", default="report.html", help="The page to write. Default: report.html."
+    "-o",
+    "--output",
+    metavar="FILE",
+    callback=as_local_file,
+    default="report.html",
+    help="The page to write. Default: report.html.",
 )
 @click.option(
     "--metric",

@@ -1,10 +1,10 @@
 import re
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import click
 
@@ -153,8 +153,11 @@ def _until_stopped() -> Iterator[None]:
     def stop(received: int, frame: object) -> None:
         for number in numbers:
             signal.signal(number, signal.SIG_DFL)
-        raise KeyboardInterrupt
+        stop_when_safe(received, frame)
 
+    stop_when_safe = cast(
+        "Callable[[int, object], None]", signal.getsignal(signal.SIGTERM)
+    )  # every command's
     before = {number: signal.signal(number, stop) for number in numbers}
     try:
         yield

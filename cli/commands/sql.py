@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from ...warehouse.errors import RunlakeError
+from ..arguments import as_local_file, local_file
 from ..options import Target, format_option, target_options
 from ..rows import TABLE_ROWS, print_rows
 from ..terminal import note
@@ -12,8 +13,14 @@ from ..terminal import note
 
 @click.command("sql")
 @click.argument("query", required=False)
-@click.option("-f", "--file", metavar="FILE", help="Read the query from this file.")
-@click.option("-o", "--output", metavar="FILE", help="Write the result to a .parquet or .csv file.")
+@click.option("-f", "--file", metavar="FILE", callback=as_local_file, help="Read the query from this file.")
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    callback=as_local_file,
+    help="Write the result to a .parquet or .csv file.",
+)
 @format_option
 @target_options
 def command(
@@ -39,7 +46,7 @@ def _query_text(query: str | None, file: str | None) -> str:
     if query and file:
         raise click.UsageError("Give the query as an argument or with --file, not both.")
     if query and (os.path.isfile(query) or (query.lower().endswith(".sql") and len(query.split()) == 1)):
-        file = query
+        file = local_file(query)
     elif query is not None and query != "-":
         return query
     if not file and query is None and sys.stdin.isatty():

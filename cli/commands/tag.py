@@ -8,6 +8,7 @@ from ...warehouse.query.run_filter import among, filter_columns
 from ...warehouse.query.run_selection import run_aliases, select_runs
 from ...warehouse.tables import RUNS
 from ...warehouse.wording import counted
+from ..arguments import as_local_file
 from ..options import Target, format_option, target_options
 from ..rows import print_rows
 from ..selection_options import where_option
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     "--from",
     "file",
     metavar="FILE",
+    callback=as_local_file,
     help="Read tags from a CSV file with a column called run, name or run_id, and one for each tag.",
 )
 @where_option

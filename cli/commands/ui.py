@@ -10,6 +10,7 @@ import click
 
 from ...ui.server.address import DEFAULT_PORT, address_of, is_loopback, listen
 from ...warehouse.storage.snapshot import find_snapshot
+from ...warehouse.stores import Store
 from ..options import Target, target_options
 from ..terminal import note, say, warn
 
@@ -78,6 +79,8 @@ def command(
         # The first load runs while the web framework is imported.
         watch = stack.enter_context(Watch(paths, target.root, target.config, note))
         if not find_snapshot(target.root) and not paths:
+            if isinstance(target.root, Store):
+                target.root.require_bucket()
             warn(f"There is no warehouse at {target.root} yet. Name a PATH to load, or a warehouse with -w.")
 
         from ...ui.server.access import Access
@@ -109,7 +112,6 @@ def command(
 
 
 def _end_on_signals() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
+    signal.signal(signal.SIGINT, signal.getsignal(signal.SIGTERM))  # also in the background
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))

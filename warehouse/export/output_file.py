@@ -8,16 +8,11 @@ from pathlib import Path
 
 from ..errors import RunlakeError
 from ..roots import Root
-from ..stores import is_url, public_url
 
 
 @contextmanager
 def replacing(output: str, warehouse: Root) -> Iterator[Path]:
     """Gives a draft that then replaces the file whole, so neither a failure nor a reader meets half of it."""
-    if is_url(output):
-        raise RunlakeError(
-            f"Cannot write {public_url(output)}: only `runlake export` takes a URL. Name a file."
-        )
     path = Path(os.path.realpath(os.path.expanduser(output)))
     if isinstance(warehouse, Path) and path.is_relative_to(warehouse):
         raise RunlakeError(

@@ -82,7 +82,9 @@ def test_ctrl_c_or_a_full_disk_at_each_write(src, lake, pending, monkeypatch, tr
         if lake.rows(TOTALS) == [pending[1]]:
             break
         assert result.exit_code == 1
-        assert ("Free some space" if isinstance(trouble, OSError) else "Aborted") in result.stderr
+        assert (
+            "Free some space" if isinstance(trouble, OSError) else "Nothing was committed"
+        ) in result.stderr
         assert (lake.rows(TOTALS), leftovers(lake)) == ([pending[0]], [])
     assert failing > 10
 

@@ -447,4 +447,4 @@ def test_a_url_whose_keys_a_store_may_respell_is_refused(path):
 
 def test_an_output_file_at_a_url_is_refused_without_its_secret(examples_lake):
     result = examples_lake.cli("sql", "from runs", "-o", "s3://key:hidden@bucket/runs.csv")
-    assert (result.exit_code, "s3://bucket/runs.csv: only `runlake export`" in result.stderr) == (1, True)
+    assert (result.exit_code, "s3://bucket/runs.csv is a URL" in result.stderr) == (1, True)
