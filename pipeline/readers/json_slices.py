@@ -30,7 +30,7 @@ def take_slices(blocks: Iterable[bytes], take: Callable[[list[dict[str, Any]]], 
         if len(text) < wanted or not (cut := _last_cut(text, len(block))):
             continue
         try:
-            objects = from_json(b"[%b]" % text[: cut - 1], cache_strings="keys")
+            objects = from_json(b"[%b]" % memoryview(text)[: cut - 1], cache_strings="keys")
         except ValueError as error:
             if not str(error).startswith(("EOF", "trailing characters")):
                 break  # no text that follows can mend it

@@ -7,7 +7,7 @@ import struct
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, starmap
+from itertools import chain, groupby, starmap
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
@@ -185,9 +185,12 @@ def _in_order(columns: dict[Series, list[_Column]]) -> Cells:
 
 
 def _matrices(records: Sequence[dict[str, Any]]) -> list[Matrix]:
-    groups: dict[tuple[str, ...], list[int]] = {}
-    for index, keys in enumerate(map(tuple, records)):
-        groups.setdefault(keys, []).append(index)
+    groups: dict[tuple[str, ...], list[int]] = defaultdict(list)
+    end = 0
+    # Neighbours mostly have the same keys, and comparing those is quicker than hashing them.
+    for keys, neighbours in groupby(records, list):
+        start, end = end, end + len(list(neighbours))
+        groups[tuple(keys)] += range(start, end)
     found = []
     for keys, members in groups.items():
         rows = [records[index].values() for index in members]
