@@ -1,7 +1,7 @@
 """What a reader has decoded, in numpy arrays, until it builds the log's one PointFrame from them."""
 
-from collections.abc import Callable, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,15 @@ class Axes(NamedTuple):
     elapsed_seconds: Floats | None = None
 
 
+class Column(NamedTuple):
+    """What one key of some records gives to its series."""
+
+    entry: Ints
+    value: Floats
+    # By position, the JSON of the values that are no numbers.
+    json: dict[int, str]
+
+
 class Cells(NamedTuple):
     """The logged values of a file. Those of one series are in the order logged."""
 
@@ -36,6 +45,27 @@ class Cells(NamedTuple):
     value: Floats
     # The JSON of each value that is no number, and "" for a number. None if all are numbers.
     json: NDArray[np.object_] | None = None
+
+    @classmethod
+    def of(cls, columns: Mapping[Series, Sequence[Column]]) -> "Cells":
+        """By series and record. Each series is sorted by itself, which takes no second copy of them all."""
+        parts = list(chain.from_iterable(columns.values()))
+        entry = np.concatenate([np.empty(0, np.int64), *(part.entry for part in parts)])
+        value = np.concatenate([np.empty(0), *(part.value for part in parts)])
+        json = np.full(len(value), "", object) if any(part.json for part in parts) else None
+        lengths, end = [], 0
+        for own in columns.values():
+            start = end
+            for part in own:
+                if json is not None and part.json:
+                    json[[end + at for at in part.json]] = list(part.json.values())
+                end += len(part.entry)
+            if len(own) > 1:
+                order = np.argsort(entry[start:end], kind="stable")
+                for array in (entry, value) if json is None else (entry, value, json):
+                    array[start:end] = array[start:end][order]
+            lengths.append(end - start)
+        return cls(tuple(columns), np.arange(len(columns)).repeat(lengths), entry, value, json)
 
     @property
     def is_point(self) -> Mask:

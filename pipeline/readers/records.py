@@ -16,7 +16,7 @@ import numpy as np
 from ...warehouse.errors import BadFile
 from ..params import redact
 from ..points import DEFAULT_DATASET, PointFrame, Series
-from .cells import JSON_NULL, Axes, Cells, Floats, Ints
+from .cells import JSON_NULL, Axes, Cells, Column, Floats, Ints
 
 MAX_NESTING = 64
 
@@ -42,15 +42,6 @@ class Matrix(NamedTuple):
     numbers: Floats
     # Row, column and value of the cells that are no numbers.
     others: list[tuple[int, int, Any]]
-
-
-class _Column(NamedTuple):
-    """What one key of a matrix gives to its series."""
-
-    entry: Ints
-    value: Floats
-    # By position, the JSON of the values that are no numbers.
-    json: dict[int, str]
 
 
 class Decoded(NamedTuple):
@@ -121,7 +112,7 @@ class PackedRecords:
         The values of a series lie side by side.
         """
         axes: dict[Axis, Floats] = {"step": np.full(self._count, np.nan)}
-        columns: dict[Series, list[_Column]] = defaultdict(list)
+        columns: dict[Series, list[Column]] = defaultdict(list)
         for keys in list(self._matrices):
             _, rows, matrix, others = self._matrices.pop(keys).whole(keys)
             layout = layout_of(keys, len(rows))
@@ -143,7 +134,7 @@ class PackedRecords:
         step = axes.pop("step")
         step[~(np.abs(step) < _LARGEST_STEP)] = np.nan
         placed = Axes(axes.get("epoch"), axes.get("wall_time"), axes.get("elapsed_seconds"))
-        return Decoded(_in_order(columns), step, placed)
+        return Decoded(Cells.of(columns), step, placed)
 
 
 def as_json(key: str, value: Any) -> str:
@@ -157,42 +148,26 @@ def _series_of_axis(key: str, layout: Layout, source_format: str) -> Series:
     return next(beside, Series("train", DEFAULT_DATASET, key, source_format))
 
 
-def _with_others(series: Series, entry: Ints, value: Floats, others: dict[int, Any] | None) -> _Column:
-    return _Column(
+def _with_others(series: Series, entry: Ints, value: Floats, others: dict[int, Any] | None) -> Column:
+    return Column(
         entry, value, {at: as_json(series.raw_key, one) for at, one in others.items()} if others else {}
     )
 
 
-def _in_order(columns: dict[Series, list[_Column]]) -> Cells:
-    """By series and record. Each series is sorted by itself, which takes no second copy of them all."""
-    parts = list(chain.from_iterable(columns.values()))
-    entry = np.concatenate([np.empty(0, np.int64), *(part.entry for part in parts)])
-    value = np.concatenate([np.empty(0), *(part.value for part in parts)])
-    json = np.full(len(value), "", object) if any(part.json for part in parts) else None
-    lengths, end = [], 0
-    for own in columns.values():
-        start = end
-        for part in own:
-            if json is not None and part.json:
-                json[[end + at for at in part.json]] = list(part.json.values())
-            end += len(part.entry)
-        if len(own) > 1:
-            order = np.argsort(entry[start:end], kind="stable")
-            for array in (entry, value) if json is None else (entry, value, json):
-                array[start:end] = array[start:end][order]
-        lengths.append(end - start)
-    return Cells(tuple(columns), np.arange(len(columns)).repeat(lengths), entry, value, json)
-
-
-def _matrices(records: Sequence[dict[str, Any]]) -> list[Matrix]:
+def by_keys(records: Sequence[dict[str, Any]]) -> dict[tuple[str, ...], list[int]]:
+    """The positions of the records that have each set of keys."""
     groups: dict[tuple[str, ...], list[int]] = defaultdict(list)
     end = 0
     # Neighbours mostly have the same keys, and comparing those is quicker than hashing them.
     for keys, neighbours in groupby(records, list):
         start, end = end, end + len(list(neighbours))
         groups[tuple(keys)] += range(start, end)
+    return groups
+
+
+def _matrices(records: Sequence[dict[str, Any]]) -> list[Matrix]:
     found = []
-    for keys, members in groups.items():
+    for keys, members in by_keys(records).items():
         rows = [records[index].values() for index in members]
         if (numbers := _packed(rows, len(keys))) is not None:
             found.append(Matrix(keys, np.array(members), numbers, []))

@@ -1,11 +1,18 @@
 """Cutting an append-only file where a new process took it up, and went back to an earlier step."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from ..points import PointFrame
 
+if TYPE_CHECKING:
+    import polars as pl
+
 # A file that goes back more often than this has steps out of order, as from parallel workers.
 _MOST_REWINDS = 200
+# The points that are looked at together, so that a long log is not copied whole.
+_PIECE = 500_000
 
 
 def launch_starts(points: PointFrame, one_per_step: bool = False, least_pause: float = 0) -> list[int]:
@@ -14,15 +21,12 @@ def launch_starts(points: PointFrame, one_per_step: bool = False, least_pause: f
     `one_per_step`: the writer never repeats a step. `least_pause`: seconds that a restart takes at least.
     """
     rows = points.rows
+    if all(_goes_on(rows.slice(at, _PIECE + 1), one_per_step) for at in range(0, len(rows), _PIECE)):
+        return []
     index, step, entry = (
         rows[name].to_numpy().astype(np.int64, copy=False) for name in ("series", "step", "entry")
     )
     if (np.diff(entry) < 0).any():
-        if (
-            not ((index[1:] == index[:-1]) & (step[1:] < step[:-1] + one_per_step)).any()
-            and (np.diff(index) >= 0).all()
-        ):
-            return []
         order = np.argsort(entry, kind="stable")
         index, step, entry = index[order], step[order], entry[order]
     training = np.array([one.split == "train" for one in points.series])[index]
@@ -34,6 +38,13 @@ def launch_starts(points: PointFrame, one_per_step: bool = False, least_pause: f
         time, at = rows["wall_time"].to_numpy(), rows["entry"].to_numpy()
         return [one for one in starts if time[at >= one].min() - time[at < one].max() >= least_pause * 1e6]
     return starts
+
+
+def _goes_on(rows: "pl.DataFrame", one_per_step: bool) -> bool:
+    """Whether each series lies in one place and never goes back, as in most logs."""
+    index, step = rows["series"].to_numpy(), rows["step"].to_numpy()
+    onward = step[1:] > step[:-1] if one_per_step else step[1:] >= step[:-1]
+    return bool(((index[1:] > index[:-1]) | ((index[1:] == index[:-1]) & onward)).all())
 
 
 def _starts(

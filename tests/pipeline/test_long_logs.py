@@ -7,10 +7,12 @@ import tracemalloc
 
 import pytest
 from lakes import EXAMPLES, Lake, stable_rows
+from text_logs import lines, logs
 from trainer_logs import entries, state_text, write_checkpoint, write_file, write_state
 
 from runlake.pipeline import pieces, points
-from runlake.pipeline.readers import cells, json_slices
+from runlake.pipeline.readers import cells, json_slices, stretches
+from runlake.pipeline.readers.text import csv_numbers, record_list
 from runlake.pipeline.readers.trainer import state_text as texts
 from runlake.pipeline.readers.trainer.state import TrainerStateReader, parse_as_start_of, parse_state
 from runlake.pipeline.sources.files import LocalStorage
@@ -131,6 +133,62 @@ def test_a_long_state_that_changed_since_it_was_parsed_vouches_for_no_other(src,
         path.unlink()
     shorter = texts.StateText.read(described(write_checkpoint(src, entries(5, seed=1))))
     assert parse_as_start_of(shorter, longer) is None
+
+
+NUMBERED = [{"step": n, "loss": 1 / n, "lr": 0.5, "time": 1_700_000_000 + n} for n in range(1, 61)]
+TABLE = "epoch,step,loss,val_loss\n" + "".join(
+    f"{n // 4},{n},{1 / n},{n if n % 4 else ''}\n" for n in range(1, 21)
+)
+TEXT_LOGS = {
+    "awkward.jsonl": lines(
+        [{"seed": 1, "config": {"lr": 0.5}}, *NUMBERED, *AWKWARD, {"seed": 1, "config": {}}]
+    ),
+    "damaged.jsonl": lines(NUMBERED) + '{"step": 61, "lo' + lines(NUMBERED[:3]) + "\r\n\r" + '{"step": 4, "l',
+    "miscoded.jsonl": lines(NUMBERED).encode() + b'{"step": 61, "note": "caf\xe9"}\n' * 2,
+    "wrapped.jsonl": lines(
+        {"step": n, "metrics": {"loss": 1 / n}, "mode": "val" * (n % 2)} for n in range(1, 61)
+    ),
+    "runs.jsonl": lines({**one, "run": f"run-{one['step'] % 3}"} for one in NUMBERED),
+    "trainer_log.jsonl": lines({"current_steps": n, "total_steps": 60, "loss": 1 / n} for n in range(1, 61)),
+    "tidy.csv": TABLE,
+    "windows.csv": TABLE.replace("\n", "\r\n") + "5,21,0.",
+    "text.csv": TABLE + "5,21,diverged,\n5,22,tensor(0.5),N/A\nTotal,1,2,3\n",
+    "untidy.csv": TABLE + '5,21,"0.5\n",1\n5,22\nepoch,step,accuracy\n6,23,0.75\n',
+    "commas.csv": "step;loss\n" + "".join(f"{n};1.{n:03}\n" for n in range(1, 21)) + "21;0,5\n",
+}
+
+
+def read_text_log(path):
+    try:
+        found = logs(path, requested=True)
+    except BadFile as error:
+        return str(error)
+    assert found
+    return repr(
+        [
+            (
+                vars(log) | {"points": log.points.series},
+                log.points.rows.rows(),
+                stretches.launch_starts(log.points),
+            )
+            for log in found
+        ]
+    )
+
+
+@pytest.mark.parametrize("name", TEXT_LOGS)
+def test_a_text_log_reads_the_same_in_slices_of_any_size(src, monkeypatch, name):
+    path = write_file(src / name, TEXT_LOGS[name])
+    whole = read_text_log(path)
+    assert whole.startswith("is ") == (name == "miscoded.jsonl")
+    monkeypatch.setattr(record_list, "LOOSE_VALUES", 0)
+    monkeypatch.setattr(cells, "LONG_SERIES", 1)
+    for size in (1, 7, 30):
+        monkeypatch.setattr(json_slices, "SLICE_BYTES", 3 * size)
+        monkeypatch.setattr(record_list, "SLICE_RECORDS", size)
+        monkeypatch.setattr(csv_numbers, "SLICE_CELLS", size)
+        monkeypatch.setattr(stretches, "_PIECE", size)
+        assert read_text_log(path) == whole, size
 
 
 def test_a_load_in_small_pieces_stores_the_same(src, lake, tmp_path, monkeypatch):

@@ -12,7 +12,7 @@ from ...points import PointFrame, Series
 from ...sources.decoding import UNDECODED, decode_marking, preview, undecodable
 from ...sources.files import HEAD_BYTES, Folder, SourceFile, name_of
 from ..base import Log, NoLog, Reader
-from ..cells import Cells, Mask
+from ..cells import Cells, Column, Ints, Mask
 from ..records import as_json, as_number
 from .csv_numbers import loosely_read, read_grid, take_cut_number
 from .csv_rows import Rows, leading_rows, split_rows
@@ -76,18 +76,8 @@ class CsvReader(Reader):
         return is_log(_Texts(rows), dialect, requested=False, strict=True)
 
     def read(self, file: SourceFile) -> Iterable[Log]:
-        data = file.read()
-        text = decode_marking(data, growing=True)
-        rows = split_rows(text)
-        # Titles, comments and damaged lines are not stored, so their bytes do not matter.
-        if UNDECODED in text and (rows is None or UNDECODED in "".join(rows.header + rows.cells)):
-            raise undecodable(data, text.count("\n", 0, text.index(UNDECODED)) + 1)
-        if rows is None:
-            if "\0" in text:
-                raise BadFile("is damaged: it holds zero bytes, and no header. Restore it or exclude it.")
-            if "\n" not in text.strip():  # at most a part of the header is written
-                return ()
-            raise NoLog("has no step or epoch column.")
+        if (rows := _rows_in(file)) is None:
+            return ()
         dialect = dialect_of(rows.header, FORMAT, file.name)
         if not len(rows) and rows.damaged:
             raise BadFile(f"has no row that fits its header (see line {rows.damaged[0]}). Correct it.")
@@ -96,6 +86,21 @@ class CsvReader(Reader):
             _require_log(rows, dialect)
         cut = take_cut_number(rows)
         return [log for part in parts_of(rows, dialect, file) for log in _logs(part, dialect, file, cut)]
+
+
+def _rows_in(file: SourceFile) -> Rows | None:
+    """None if at most a part of the header is written."""
+    data = file.read()
+    text, data = decode_marking(data, growing=True), data[:HEAD_BYTES]
+    rows = split_rows(text)
+    # Titles, comments and damaged lines are not stored, so their bytes do not matter.
+    if UNDECODED in text and (rows is None or rows.holds(UNDECODED)):
+        raise undecodable(data, text.count("\n", 0, text.index(UNDECODED)) + 1)
+    if rows is None and "\0" in text:
+        raise BadFile("is damaged: it holds zero bytes, and no header. Restore it or exclude it.")
+    if rows is None and "\n" in text.strip():
+        raise NoLog("has no step or epoch column.")
+    return rows
 
 
 def _known_by_name(name: str, folder_name: str) -> Dialect | None:
@@ -161,7 +166,7 @@ class _Columns:
         if (
             rows.open_ended and cells.is_text[-1, -1] and mostly_numbers[-1]
         ):  # cut within a number, as in `1e-`
-            del rows.cells[-len(rows.header) :], rows.lines[-1]
+            rows.drop_last()
             rows.open_ended = False
             cells = read_grid(rows)
         self.keys: Sequence[str] = rows.header
@@ -200,25 +205,28 @@ class _Columns:
         misplaced: Mask = placed.has_no_step & (is_text | is_number)[self.keys.index(placed.step_key)]
         misplaced |= placed.has_no_step & ~is_number.any(axis=0) & is_text.any(axis=0)
         misplaced &= ~placed.left_out
-        series, feeds = self._series(placed, dialect)
-        feeds[:, misplaced] = -1
-        column, row = np.nonzero((is_number | is_text) & (feeds >= 0))
-        order = (
-            np.argsort(feeds[column, row] * len(self) + row, kind="stable") if placed.labels else slice(None)
-        )
-        column, row = column[order], row[order]
-        texts = is_text & (feeds >= 0)
-        cells = Cells(series, feeds[column, row], row, value[column, row])
-        if texts.any():
-            json = np.full(len(row), "", object)
-            for at in np.flatnonzero(texts[column, row]).tolist():
-                json[at] = as_json(series[cells.feeds[at]].raw_key, self._rows.text(row[at], column[at]))
-            cells = cells._replace(json=json)
-        damaged = misplaced | texts[self._mostly_numbers].any(axis=0)
-        return cells, [self._rows.lines[entry] for entry in np.flatnonzero(damaged).tolist()]
+        series, feeds, kind_of_row = self._series(placed, dialect)
+        columns: dict[Series, list[Column]] = {one: [] for one in series}
+        damaged, every_row = misplaced.copy(), np.arange(len(self))
+        for column, feed_of_kind in enumerate(feeds.T):
+            feed = np.where(misplaced, -1, feed_of_kind[kind_of_row])
+            damaged |= is_text[column] & (feed >= 0) & self._mostly_numbers[column]
+            order = np.argsort(feed, kind="stable")
+            for rows in np.split(order, np.flatnonzero(np.diff(feed[order])) + 1):
+                if feed[rows[0]] >= 0:
+                    own = series[feed[rows[0]]]
+                    texts = np.flatnonzero(is_text[column, rows]).tolist()
+                    json = {at: as_json(own.raw_key, self._rows.text(rows[at], column)) for at in texts}
+                    # A full column is not copied.
+                    which = slice(None) if len(rows) == len(self) else rows
+                    columns[own].append(Column(every_row[which], value[column, which], json))
+        return Cells.of(columns), [self._rows.lines[entry] for entry in np.flatnonzero(damaged).tolist()]
 
-    def _series(self, placed: Placement, dialect: Dialect) -> tuple[list[Series], Any]:
-        """The series, and for each cell the position of its own, or -1 if it feeds none."""
+    def _series(self, placed: Placement, dialect: Dialect) -> tuple[list[Series], Ints, Ints]:
+        """The series, what each kind of row feeds from each column, and the kind of each row.
+
+        A cell that feeds no series has -1.
+        """
         named = [not _NO_NAME.fullmatch(plain(key)) for key in self.keys]
         filled = (self._grid.is_number | self._grid.is_text).T & named
         shapes = np.ascontiguousarray(np.packbits(filled, axis=1))
@@ -232,4 +240,4 @@ class _Columns:
             keys = tuple(self.keys[column] for column in columns)
             found = series_for(keys, placed.labels[row], placed.placing_keys, dialect, FORMAT)
             feeds[kind, columns] = [position.setdefault(one, len(position)) if one else -1 for one in found]
-        return list(position), feeds[kind_of_row].T
+        return list(position), feeds, kind_of_row

@@ -16,6 +16,8 @@ from .dialects import plain, position_keys
 if TYPE_CHECKING:
     import polars as pl
 
+SLICE_CELLS = 200_000
+
 _NOT_LOGGED = r"(?i)^(na|n/a|#n/a|<na>|none|null|no log|[-\u2013\u2014])$"
 _DECIMAL = r"(?i)^[+-]?(\d*|\d{{1,3}}(\{other}\d{{3}})+)\{mark}\d+(e[+-]?\d+)?$"
 _GROUPED = r"^[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d+)?$"
@@ -35,19 +37,36 @@ class Grid(NamedTuple):
 
 
 def read_grid(table: Rows) -> Grid:
+    rows, width = range(len(table)), len(table.header)
+    grid = Grid(*(np.empty((width, len(rows)), kind) for kind in (np.float64, bool, bool)))
+    for start in rows[:: (size := SLICE_CELLS // width + 1)]:
+        cells, logged, has_commas = _respelled_cells(table.cells(rows[start : start + size]))
+        if has_commas:  # all rows have a say in what those mean
+            cells, logged, _ = _respelled_cells(table.cells(rows))
+            return _grid_of(_with_decimal_points(cells, table), logged, width)
+        for whole, part in zip(grid, _grid_of(cells, logged, width), strict=True):
+            whole[:, start : start + size] = part
+    return grid
+
+
+def _respelled_cells(written: list[str]) -> tuple[pl.Series, pl.Series, bool]:
+    """The cells, which of them hold a value, and whether any number has a comma."""
     import polars as pl  # slow to import, and many loads meet no CSV
 
-    cells = pl.Series(table.cells, dtype=pl.String).str.strip_chars()
-    value, logged = cells.cast(pl.Float64, strict=False), cells != ""
-    if len(odd := (value.is_null() & logged).arg_true()):
-        texts = _respelled(cells.gather(odd))
-        logged.scatter(odd, ~texts.str.contains(_NOT_LOGGED))
-        cells.scatter(odd, texts)
-        if texts.str.contains(r"(?i)^[+-]?[\d.]*,[\d,.]+(e[+-]?\d+)?$").any():
-            cells = _with_decimal_points(cells, table)
-        value = cells.cast(pl.Float64, strict=False)
+    cells = pl.Series(written, dtype=pl.String).str.strip_chars()
+    logged = cells != ""
+    if not len(odd := (cells.cast(pl.Float64, strict=False).is_null() & logged).arg_true()):
+        return cells, logged, False
+    texts = _respelled(cells.gather(odd))
+    logged.scatter(odd, ~texts.str.contains(_NOT_LOGGED))
+    cells.scatter(odd, texts)
+    return cells, logged, texts.str.contains(r"(?i)^[+-]?[\d.]*,[\d,.]+(e[+-]?\d+)?$").any()
+
+
+def _grid_of(cells: pl.Series, logged: pl.Series, width: int) -> Grid:
+    value = cells.cast(float, strict=False)
     columns = value, value.is_not_null(), value.is_null() & logged
-    return Grid(*(column.to_numpy().reshape(-1, len(table.header)).T for column in columns))
+    return Grid(*(column.to_numpy().reshape(-1, width).T for column in columns))
 
 
 def loosely_read(text: str) -> float | str | None:
@@ -77,7 +96,7 @@ def take_cut_number(table: Rows) -> str | None:
     lacks_digits = not number[2] and len(number[1] or "") + 1 < min(len(other[1] or "") for other in others)
     if not (lacks_exponent or lacks_digits or (last.endswith(".") and not earlier[-1].endswith("."))):
         return None
-    table.cells[-1] = ""
+    table.rows[-1] = [*table.row(-1)[:-1], ""]
     return (
         f"ends in {last} (line {table.lines[-1]}), which looks half-written and is left out. It is read when "
         "the file grows; if it is whole, add a line end."

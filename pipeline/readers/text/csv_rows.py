@@ -9,6 +9,7 @@ from itertools import chain, count, repeat
 
 from ..records import as_number
 from .dialects import plain, position_keys
+from .line_slices import line_slices
 from .metric_words import names_a_metric
 
 _DELIMITERS = ",;\t|"
@@ -16,14 +17,17 @@ _DELIMITERS = ",;\t|"
 _MOST_LINES_ABOVE = 30
 # A spreadsheet's last row, which may add up the steps too.
 _TOTAL = re.compile(r"(?:grand )?total|sum|mean|average", re.IGNORECASE)
+# A step, or an epoch, which may be a fraction.
+_POSITION = re.compile(r"\s*\d+(?:\.\d*)?(?:e-\d+)?\s*", re.ASCII)
+_REMARKS = ("# ", "```")
 
 
 @dataclass
 class Rows:
     header: list[str]
     delimiter: str
-    # Row after row.
-    cells: list[str] = field(default_factory=list)
+    # The cells of each. In a tidy table they stay a line, which takes a fifth of the memory.
+    rows: list[list[str] | str] = field(default_factory=list)
     # The line of each row, and the lines that hold none.
     lines: list[int] = field(default_factory=list)
     damaged: list[int] = field(default_factory=list)
@@ -34,12 +38,29 @@ class Rows:
         return len(self.lines)
 
     def text(self, row: int, column: int) -> str:
-        return self.cells[row * len(self.header) + column].strip()
+        return self.row(row)[column].strip()
+
+    def row(self, row: int) -> list[str]:
+        cells = self.rows[row]
+        return cells.split(self.delimiter) if isinstance(cells, str) else cells
+
+    def cells(self, rows: range) -> list[str]:
+        """Row after row."""
+        return list(chain.from_iterable(map(self.row, rows)))
+
+    def holds(self, text: str) -> bool:
+        return any(
+            text in (row if isinstance(row, str) else "".join(row)) for row in (self.header, *self.rows)
+        )
+
+    def drop_last(self) -> int:
+        """Gives its line."""
+        del self.rows[-1]
+        return self.lines.pop()
 
     def part(self, columns: dict[str, int], rows: list[int]) -> "Rows":
         """These rows of some columns, each under a new name."""
-        width = len(self.header)
-        cells = [self.cells[row * width + column] for row in rows for column in columns.values()]
+        cells: list[list[str] | str] = [[row[at] for at in columns.values()] for row in map(self.row, rows)]
         lines = [self.lines[row] for row in rows]
         open_ended = self.open_ended and lines[-1:] == self.lines[-1:]
         return Rows(list(columns), self.delimiter, cells, lines, self.damaged, open_ended)
@@ -47,19 +68,18 @@ class Rows:
 
 def split_rows(text: str) -> Rows | None:
     """None if there is no header with a step or epoch column."""
-    source = io.StringIO(text, newline="")
+    source = chain.from_iterable(io.StringIO(some, newline="") for some, _ in line_slices(text, "\n"))
     for number, line in zip(range(1, _MOST_LINES_ABOVE + 2), source, strict=False):
         for delimiter in filter(line.__contains__, _DELIMITERS):
             cells = _cells(line, delimiter)
             is_history = number == 1 and _is_keras_history(cells)
             if is_history or _is_header(cells):
                 found = Rows(_names(cells), delimiter)
-                lines = source.readlines()
+                lines = list(source)
                 if not _fill_tidy(found, lines, number + 1):
                     _fill(found, lines, number + 1)
                 if len(found) > 1 and _TOTAL.fullmatch(found.text(len(found) - 1, 0)):
-                    del found.cells[-len(found.header) :]
-                    found.damaged.append(found.lines.pop())
+                    found.damaged.append(found.drop_last())
                 unended = not text.endswith(("\n", "\r"))
                 found.open_ended = unended and found.lines[-1:] == [number + len(lines)]
                 return _with_epochs(found) if is_history else found
@@ -98,11 +118,10 @@ def _is_keras_history(cells: list[str]) -> bool:
 
 def _with_epochs(found: Rows) -> Rows:
     """The index is the epoch. Without one, the rows are counted."""
-    width = len(found.header)
     if not found.header[0]:
         return replace(found, header=["epoch", *found.header[1:]])
-    rows = ([str(row), *found.cells[row * width : (row + 1) * width]] for row in range(len(found)))
-    return replace(found, header=["epoch", *found.header], cells=list(chain.from_iterable(rows)))
+    rows = [[str(row), *found.row(row)] for row in range(len(found))]
+    return replace(found, header=["epoch", *found.header], rows=rows)
 
 
 def _count_numbers(cells: list[str]) -> int:
@@ -125,14 +144,16 @@ def _position_column(header: list[str]) -> int:
 
 
 def _fill_tidy(found: Rows, lines: list[str], first: int) -> bool:
-    """A table as a logger writes it has no quotes and no odd rows, and can be split all at once."""
-    width, text = len(found.header), found.delimiter.join(lines)
-    if '"' in text or set(map(str.count, lines, repeat(found.delimiter))) != {width - 1}:
+    """A table as a logger writes it has no quotes and no odd rows, and needs no parser."""
+    delimiter, position = found.delimiter, _position_column(found.header)
+    widths = set(map(str.count, lines, repeat(delimiter)))
+    if widths != {len(found.header) - 1} or any(
+        '"' in line or line.lstrip(" ").startswith(_REMARKS) for line in lines
+    ):
         return False
-    cells = text.split(found.delimiter)
-    if not all(map(str.isdigit, map(str.strip, cells[_position_column(found.header) :: width]))):
+    if not all(_POSITION.fullmatch(line.split(delimiter, position + 1)[position]) for line in lines):
         return False
-    found.cells, found.lines = cells, list(range(first, first + len(lines)))
+    found.rows, found.lines = list(lines), list(range(first, first + len(lines)))
     return True
 
 
@@ -148,7 +169,7 @@ def _fill(found: Rows, lines: list[str], first: int) -> None:
             rows.append(row)
             found.lines.append(number)
             continue
-        if not "".join(row).strip("\x1a \t") or row[0].startswith(("# ", "```")):
+        if not "".join(row).strip("\x1a \t") or row[0].startswith(_REMARKS):
             continue
         if _is_header(row) and not _count_numbers(row):  # a later launch's, whose columns may differ
             names = _names(row)
@@ -170,8 +191,8 @@ def _fill(found: Rows, lines: list[str], first: int) -> None:
         rows.append(row[: len(found.header)])
         found.lines.append(number)
     for row in rows:
-        found.cells += row
-        found.cells += [""] * (len(found.header) - len(row))
+        row += [""] * (len(found.header) - len(row))
+    found.rows = list(rows)
 
 
 def _rows(lines: list[str], delimiter: str, first: int, width: int) -> Iterator[tuple[int, list[str]]]:

@@ -16,8 +16,9 @@ from ..records import as_number, flatten
 from .csv_numbers import read_grid, take_cut_number
 from .csv_rows import split_rows
 from .dialects import plain
-from .json_records import Record, Records
+from .json_records import Records
 from .logs import damaged_lines_warning, joined_warnings
+from .record_list import Record
 
 FORMAT = "dvclive"
 

@@ -11,8 +11,8 @@ from ...params import redact_text
 from ..records import as_number
 from .dialects import plain, position_keys, unknown_dialect
 from .histories import History, is_curve, is_position
-from .json_records import Record
 from .metric_words import split_of, words_of
+from .record_list import Record
 
 
 @dataclass

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from pydantic_core import from_json
 
@@ -13,10 +14,12 @@ from ...sources.files import HEAD_BYTES, Folder, SourceFile
 from ..base import Log, Reader
 from ..json_text import unwrapped
 from ..records import flatten
-from .json_records import Record, Records
+from .json_records import Records
+from .line_slices import line_slices
 from .logs import damaged_lines_warning
 from .metric_words import shows_training
 from .recognition import SAMPLE_RECORDS, is_log
+from .record_list import Record
 
 FORMAT = "jsonl"
 
@@ -60,24 +63,9 @@ class JsonLinesReader(Reader):
         return is_log(table, table.dialect, requested, strict=file.name.lower().endswith(".log"))
 
     def read(self, file: SourceFile) -> Iterable[Log]:
-        saved = file.read()
-        data = as_utf8(saved, marking=True)
-        lines = unwrapped(data).splitlines() + [b""] * data.endswith((b"\n", b"\r"))
-        listed = _as_array(data, is_whole=True)
-        records, damaged = (listed, []) if listed else _parse(lines)
-        # One such line may be damage. Several are the way in which the file was written.
-        miscoded = [number for number in damaged if _is_in_another_encoding(lines[number - 1])]
-        if miscoded and (len(miscoded) > 1 or not records):
-            raise undecodable(saved, miscoded[0])
-        if not records:
-            if damaged:
-                raise BadFile(
-                    f"has no line that is a JSON object (see line {damaged[0]}). Restore or exclude it."
-                )
-            return ()
-        cause = "no JSON object in UTF-8" if miscoded else "no JSON object"
-        declared = Log(PointFrame.empty(), warning=damaged_lines_warning(damaged, cause))
-        return Records.of(records, file.name).logs(file, FORMAT, declared)
+        table, warning = _table_in(file)
+        declared = Log(PointFrame.empty(), warning=warning)
+        return () if table is None else table.logs(file, FORMAT, declared)
 
 
 # Names that are a log wherever they are, or in the company that their writer gives them.
@@ -92,6 +80,34 @@ _NAMES = {
     ),
     "scalars.json": lambda folder: folder.name == "vis_data",
 }
+
+
+def _table_in(file: SourceFile) -> tuple[Records | None, str | None]:
+    """The records, if there is any, and a warning of damaged lines."""
+    saved = file.read()
+    data = as_utf8(saved, marking=True)
+    damaged: list[int] = []
+    miscoded: list[int] = []
+
+    def parsed() -> Iterator[Record]:
+        above = 0
+        for text, is_last in line_slices(unwrapped(data), b"\n"):
+            lines = text.splitlines()
+            found, bad = _parse(lines + [b""] * (not is_last or data.endswith((b"\n", b"\r"))))
+            damaged.extend(above + number for number in bad)
+            miscoded.extend(above + number for number in bad if _is_in_another_encoding(lines[number - 1]))
+            above += len(lines)
+            yield from found
+
+    records = iter(_as_array(data, is_whole=True) or parsed())
+    first = next(records, None)
+    table = None if first is None else Records.of(chain([first], records), file.name)
+    # One such line may be damage. Several are the way in which the file was written.
+    if miscoded and (len(miscoded) > 1 or table is None):
+        raise undecodable(saved, miscoded[0])
+    if damaged and table is None:
+        raise BadFile(f"has no line that is a JSON object (see line {damaged[0]}). Restore or exclude it.")
+    return table, damaged_lines_warning(damaged, "no JSON object in UTF-8" if miscoded else "no JSON object")
 
 
 def _is_one_document(text: str, records: list[Record]) -> bool:

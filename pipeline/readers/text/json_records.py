@@ -1,9 +1,9 @@
 """From the records of a log, which are JSON objects, to its points and parameters."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, repeat
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -13,15 +13,14 @@ from ...points import DEFAULT_DATASET, Series
 from ...sources.files import SourceFile
 from ..base import Log, NoLog
 from ..cells import Cells
-from ..records import Layout, decode_records
+from ..records import Layout, PackedRecords
 from .dialects import Dialect, dialect_of, plain, position_keys
 from .logs import logs_of
 from .placement import Label, Placement, place_records
 from .recognition import SAMPLE_RECORDS
+from .record_list import Record, RecordList
 from .series import series_for
 from .settings import take_settings
-
-Record = dict[str, Any]
 
 _ENVIRONMENT = re.compile(r"(?:os[._])?env(?:s|iron|ironment)?(?:_?var(?:iable)?s)?", re.IGNORECASE)
 
@@ -29,34 +28,36 @@ _ENVIRONMENT = re.compile(r"(?:os[._])?env(?:s|iron|ironment)?(?:_?var(?:iable)?
 class Records:
     """A file's records as a table. They are changed in place."""
 
-    def __init__(self, records: list[Record], dialect: Dialect) -> None:
-        self.records, self.dialect = records, dialect
-        self.keys: Sequence[str] = list(
-            dict.fromkeys(chain.from_iterable(dict.fromkeys(map(tuple, records))))
-        )
+    def __init__(self, records: Iterable[Record], dialect: Dialect) -> None:
+        self.records, self.dialect = RecordList(records), dialect
+        self.keys = self.records.keys
+        # The columns that outlast the records.
+        self._progress: dict[str, Sequence[Any]] = {}
 
     @classmethod
-    def of(cls, records: list[Record], file_name: str) -> "Records":
-        keys = set()
-        for record in records[:SAMPLE_RECORDS]:
+    def of(cls, records: Iterable[Record], file_name: str) -> "Records":
+        records, keys = iter(records), set()
+        first = list(islice(records, SAMPLE_RECORDS))
+        records = chain(first, records)
+        for record in first:
             keys.update(record)
             for key in ("data", "metrics"):
                 if type(inner := record.get(key)) is dict:
                     keys.update(f"{key}/{name}" for name in inner)
         dialect = dialect_of(keys, "jsonl", file_name)
         if dialect.closing:
-            records = [record for record in records if record.keys().isdisjoint(dialect.closing)]
+            records = (record for record in records if record.keys().isdisjoint(dialect.closing))
         if wrapper := dialect.unwrap or next((k for k in ("metrics", "data") if k in keys), None):
-            records = [_unwrapped(record, wrapper) for record in records]
+            records = (_unwrapped(record, wrapper) for record in records)
         if dialect.unlogged_is_null:
-            records = [{key: value for key, value in one.items() if value is not None} for one in records]
+            records = ({key: value for key, value in one.items() if value is not None} for one in records)
         return cls(records, dialect)
 
     def __len__(self) -> int:
         return len(self.records)
 
     def column(self, key: str) -> Sequence[Any]:
-        return list(map(dict.get, self.records, repeat(key)))
+        return self._progress.get(key) or self.records.column(key)
 
     def _evaluations(self) -> list[bool]:
         if not self.dialect.training_has:
@@ -83,38 +84,46 @@ class Records:
 
     def _cells(self, placed: Placement, source_format: str) -> Cells:
         dialect, placing_keys = self.dialect, placed.placing_keys
-        self._name_list_members()
-        self._hide_environment()
+        self._progress = {
+            key: self.column(key) for key in self.keys if key in (dialect.planned, dialect.done)
+        }
         # Text and nested objects are slow to turn into points, so those that are not stored go first.
-        for key in self.keys:
-            if key in placing_keys - {dialect.planned, dialect.done} or dialect.drops(key):
-                for record in self.records:
-                    record.pop(key, None)
+        unstored = [
+            key for key in self.keys if key in placing_keys - self._progress.keys() or dialect.drops(key)
+        ]
         # The label comes to the layout as one more key.
         markers = {label: f"\0{index}" for index, label in enumerate(set(placed.labels))}
         labels: dict[str, Label] = {marker: label for label, marker in markers.items()}
-        for record, marker in zip(self.records, map(markers.__getitem__, placed.labels), strict=True):
-            record.pop(marker, None)
-            record[marker] = 0
+        packed, marker_of_each = PackedRecords(), map(markers.__getitem__, placed.labels)
+        for records in self.records.drain():
+            self._name_list_members(records)
+            self._hide_environment(records)
+            for key in unstored:
+                for record in records:
+                    record.pop(key, None)
+            for record, marker in zip(records, marker_of_each, strict=False):
+                record.pop(marker, None)
+                record[marker] = 0
+            packed.add(records)
 
         def layout(keys: tuple[str, ...], records: int) -> Layout:
             return [*series_for(keys[:-1], labels[keys[-1]], placing_keys, dialect, source_format), None]
 
-        return decode_records(self.records, layout, source_format).cells
+        return packed.decode(layout, source_format).cells
 
-    def _hide_environment(self) -> None:
+    def _hide_environment(self, records: list[Record]) -> None:
         """A variable whose text is digits would pass for a metric. Real numbers under `env` are metrics."""
         for key in filter(_ENVIRONMENT.fullmatch, self.keys):
-            for variables in (one for one in self.column(key) if type(one) is dict):
+            for variables in (one[key] for one in records if type(one.get(key)) is dict):
                 variables.update(
                     redact(key, {name: one for name, one in variables.items() if type(one) is str})
                 )
 
-    def _name_list_members(self) -> None:
+    def _name_list_members(self, records: list[Record]) -> None:
         for pattern, members in self.dialect.lists.items():
             for key in filter(re.compile(pattern).fullmatch, self.keys):
                 names = [f"{key}/{member}" for member in members]
-                for record in self.records:
+                for record in records:
                     if type(values := record.get(key)) is list and len(values) == len(names):
                         record.update(zip(names, values, strict=True))
 

@@ -68,7 +68,7 @@ def logs_of(
             log, cells, placed, file.folder if dialect.is_download else template.path or file.path
         )
     else:
-        yield replace(log, points=cells.frame(placed.step[cells.entry], placed.axes))
+        yield replace(log, points=cells.frame_by_record(placed.step, placed.axes))
 
 
 def path_of_run(within: str, run: str) -> str:
@@ -122,7 +122,7 @@ def _each_run(log: Log, cells: Cells, placed: Placement, within: str) -> Iterato
         own = cells.take(part)
         yield replace(
             log,
-            points=own.frame(placed.step[own.entry], placed.axes),
+            points=own.frame_by_record(placed.step, placed.axes),
             path=path_of_run(within, run),
             name=placed.names_of_runs.get(run),
             params={},
