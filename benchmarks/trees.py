@@ -167,6 +167,13 @@ def lab_run(root: Path, number: int) -> None:
         (checkpoint / name).touch()
 
 
+SMALL_SHAPE = Shape(20, 10, save_every=20)
+
+
+def small_run(root: Path, number: int) -> None:
+    write_state(folder_of(root, number) / "checkpoint-20", SMALL_SHAPE, history_of(SMALL_SHAPE, number))
+
+
 TRACKED_SHAPE = Shape(60, 20, save_every=60)
 # Of the example's arguments. The Trainer logs about 150, at a file each: too many for 10,000 jobs.
 TRACKED_PARAMS = {
@@ -216,6 +223,8 @@ TREES: dict[str, tuple[int, Callable[[Path, int], None]]] = {
     "checkpoints": (10, every_checkpoint),
     "short": (5000, partial(single_state, shapes=(Shape(100, 20),))),
     "lab": (10_000, lab_run),
+    "small": (10_000, small_run),
+    "many-small": (100_000, small_run),
     "gigabyte": (1, partial(single_state, shapes=(Shape(1_230_000, 20),))),
 }
 

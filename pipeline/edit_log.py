@@ -23,7 +23,7 @@ def commit_edit(
     transaction = ledger.transaction
     ledger.touched.update(details)
     changes = ledger.save_runs()
-    names = {**{run_id: row["name"] for run_id, row in ledger.runs.items()}, **(names or {})}
+    names = {**{run_id: row["name"] for run_id, row in ledger.runs.opened.items()}, **(names or {})}
     who = user_name(), socket.gethostname()
     rows = [
         (transaction.number, run_id, names[run_id], action, _json(own), ledger.update_time, *who)

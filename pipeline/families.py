@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from .crawl.jobs import HomeJob
-from .identity.candidates import Partition, candidate_pairs, value_keys
+from .identity.candidates import Partition, candidate_pairs, may_share_a_key, value_keys
 from .identity.logs import RESULTS, Summary
 from .ledger import Ledger
 from .workers.messages import Family, Waiting
@@ -22,7 +22,8 @@ def families_for(
     is_gone: Callable[[str, str], bool] | None = None,
 ) -> list[Family]:
     """`batch_of` has the logs that were just stored. Those of one batch have been compared already."""
-    stored = [log for log in ledger.logs.values() if log.log_format != RESULTS]
+    nearby = _logs_near(ledger, batch_of, waiting)
+    stored = [log for log in nearby if log.log_format != RESULTS]
     logs = stored + [log for one in waiting for log in one.logs]
     members: list[_Member] = [log.run_id for log in stored]
     members += [number for number, one in enumerate(waiting) for _ in one.logs]
@@ -30,7 +31,7 @@ def families_for(
     together = Partition[_Member](range(len(waiting)))
     at_home: dict[tuple, list[Summary]] = defaultdict(list)
     formats: dict[_Member, set[str]] = defaultdict(set)
-    for log in ledger.logs.values():
+    for log in nearby:
         at_home[log.home, log.tracker_id].append(log)
         formats[log.run_id].add(log.log_format)
     for number, one in enumerate(waiting):
@@ -49,7 +50,7 @@ def families_for(
         if at < len(stored):
             arrivals[logs[at].home] = logs[at].run_id
     # What a move's destination gave is dropped, and read again beside the logs that came from elsewhere.
-    dropped = [log for log in ledger.logs.values() if log.home in arrivals and log.log_id in batch_of]
+    dropped = [log for log in nearby if log.home in arrivals and log.log_id in batch_of]
     for log in dropped:
         together.unite(arrivals[log.home], log.run_id)
     families, family_of = [], {}
@@ -62,6 +63,14 @@ def families_for(
     for log in dropped:
         family_of[log.run_id].discarded.add(log.log_id)
     return families
+
+
+def _logs_near(ledger: Ledger, batch_of: Mapping[str, int], waiting: Sequence[Waiting]) -> list[Summary]:
+    """All logs of the runs that may have to do with what was read, and perhaps some more."""
+    fresh = [log for log in ledger.logs.opened.values() if log.log_id in batch_of]
+    fresh += [log for one in waiting for log in one.logs]
+    ledger.logs.open_where("home", {one.home for one in waiting})
+    return list(ledger.logs.open_chosen(lambda stored: may_share_a_key(stored, fresh)).values())
 
 
 def _moves(
@@ -85,7 +94,7 @@ def _moves(
             continue
         files = [file for file in ledger.held_in(log.log_id) if file not in rewritten]
         if all(is_gone(file, ledger.sources[file].device) for file in files):
-            sources = (ledger.sources[file] for file in ledger.links[log.log_id] if file not in rewritten)
+            sources = (ledger.sources[file] for file in ledger.links_of(log.log_id) if file not in rewritten)
             gone.update(one.file_path for one in sources if is_gone(one.file_path, one.device))
             for key in keys:
                 yield from ((log, at) for at in index[key][: 1 if key in united else None])

@@ -18,7 +18,7 @@ from .workers.messages import Family
 
 def forget(transaction: Transaction, run_ids: Collection[str]) -> None:
     ledger = Ledger(transaction)
-    if not ledger.runs.keys() >= set(run_ids):
+    if not ledger.runs.open(run_ids).keys() >= set(run_ids):
         raise RunlakeError(
             "Someone else has just forgotten or merged one of these runs, so nothing was changed. Try again."
         )
@@ -56,9 +56,9 @@ def restore_under(transaction: Transaction, roots: Sequence[str]) -> None:
     ledger = Ledger(transaction)
     run_ids = {
         log.run_id
-        for log in (ledger.logs.values() if ledger.forgotten else ())
-        if log.run_id in ledger.forgotten
-        and any(is_within(path, root) for path in ledger.links[log.log_id] for root in roots)
+        for logs in ledger.logs_of(ledger.forgotten).values()
+        for log in logs
+        if any(is_within(path, root) for path in ledger.links_of(log.log_id) for root in roots)
     }
     if run_ids:
         restore(transaction, run_ids)
@@ -66,7 +66,7 @@ def restore_under(transaction: Transaction, roots: Sequence[str]) -> None:
 
 def restore(transaction: Transaction, run_ids: Collection[str]) -> None:
     ledger, returning = Ledger(transaction), []
-    names, logs_of = {row["name"] for row in ledger.runs.values()}, ledger.logs_by_run()
+    names, logs_of = set(ledger.runs.column("name").values()), ledger.logs_of(run_ids)
     returned = {run_id: ledger.forgotten[run_id]["run_name"] for run_id in run_ids}
     for run_id in sorted(run_ids):
         row = ledger.forgotten.pop(run_id)

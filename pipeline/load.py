@@ -47,6 +47,7 @@ from .workers.pool import local_runner, usable_cores
 _WAITING_BYTES_IN_MEMORY = 256 * 1024**2
 # Among the stored rules: the runs that failed to take them, and that the next load tries again.
 _LEFT_BEHIND = "left_behind"
+_REFUSED = ("ignored", "rejected", "empty")
 
 # Called with a stage's name, how much of it is done, and of how much, where that is known.
 Progress = Callable[[str, int, int | None], None]
@@ -126,7 +127,6 @@ class Load:
         self._progress: Progress = progress or (lambda stage, done, total: None)
         self._started = time.time()
         self._ledger = Ledger(transaction)
-        self._sources_before = dict(self._ledger.sources)
         self._watch = Watch(self._ledger)
         self._jobs: dict[str, HomeJob] = {}
         self._settlement = Settlement(self._ledger, self._started)
@@ -142,9 +142,9 @@ class Load:
         """Goes on without the sources that fail, unless one may come back and the caller `will_retry`."""
         request, sources = self.request, self._ledger.sources
         roots, unreachable = request.sources.for_crawl()
-        signatures = {path: source.signature for path, source in sources.items()}
+        signatures = sources.column("signature")
         readers = readers_with(self._transaction.rules.get("console", ()))
-        sizes = {} if request.reread else self._ledger.checkpoint_sizes
+        sizes = {} if request.reread else self._ledger.checkpoint_sizes.open_all()
         crawler = Crawler(request.include, request.exclude, signatures, readers.values(), sizes)
         crawl = crawler.crawl(roots, lambda folders: self._progress("Listing folders", folders, None))
         crawl.failed |= {source.path: source for source in unreachable}
@@ -192,7 +192,7 @@ class Load:
             self._ledger.note_forgotten_files()
         report = self._report(new, updated)
         report.files_read += completions.files_read
-        unchanged = base and base.rules == transaction.rules and self._ledger.sources == self._sources_before
+        unchanged = base and base.rules == transaction.rules and not self._ledger.sources.changed()
         has_news = bool(new or updated or completions.has_changed or self._has_new_sizes or not unchanged)
         self._watch.look(self._reach, self._found, has_news)
         has_news = has_news or self._watch.has_news
@@ -202,7 +202,7 @@ class Load:
             changes = self._ledger.save_runs()
             self._record_ingest(report)
             report.new_findings = findings_brought(transaction, new | updated | self._watch.stalled)
-            rejected = newly_rejected(report.rejected, self._sources_before)
+            rejected = newly_rejected(report.rejected, self._ledger.sources.before)
             stage_notices(transaction, changes, report.new_findings, rejected)
             if has_news or UNCHECKED not in transaction.rules:
                 report.snapshot = transaction.commit().number
@@ -226,7 +226,11 @@ class Load:
     def _note_empty(self, roots: list[Root], crawl: Crawl) -> None:
         """After the crawl, as a mount can go during it. A load that only waits for a first log is spared."""
         empty = [found for root in roots if root.path not in crawl.failed and (found := emptiness(root))]
-        held = (path for path, source in self._ledger.sources.items() if source.file_present)
+        if not empty:
+            return
+        held = (
+            path for path, is_present in self._ledger.sources.column("file_present").items() if is_present
+        )
         if (
             crawl.failed
             or len(empty) < len(roots)
@@ -265,8 +269,8 @@ class Load:
         has_other_lines = before.get("console", []) != rules.get("console", [])
         if has_other_lines or before.get("readers") != rules["readers"]:
             # Another release, a new reader or a new rule may understand what was refused.
-            for path, source in self._ledger.sources.items():
-                if source.file_status in ("ignored", "rejected", "empty"):
+            for path, source in self._ledger.sources.open_where("file_status", _REFUSED).items():
+                if source.file_status in _REFUSED:
                     self._ledger.sources[path] = source._replace(signature="")
         rules["reader_versions"] = {name: reader.version for name, reader in all_readers().items()}
         if has_other_lines:
@@ -276,7 +280,7 @@ class Load:
         left_behind = set(rules.pop(_LEFT_BEHIND, ()))
         if before and (UserRules.of(before), before["built_in"]) != (UserRules.of(rules), rules["built_in"]):
             return set(self._ledger.runs)
-        return left_behind and left_behind & self._ledger.runs.keys()
+        return {run_id for run_id in left_behind if run_id in self._ledger.runs}
 
     def _mark_outdated_files(self, versions: dict[str, int]) -> None:
         """The mark is stored, since this load may not reach them all."""
@@ -297,7 +301,8 @@ class Load:
             self._failures += [
                 FileProblem(path=ledger.runs[run_id]["path"], reason=f"stays as it was stored ({error}).")
                 for run_ids, error in result.failures
-                for run_id in sorted(run_ids & ledger.runs.keys())
+                for run_id in sorted(run_ids)
+                if run_id in ledger.runs
             ]
             for run_ids, _ in result.failures:
                 if failed := run_ids & self._to_name_again:
@@ -324,15 +329,13 @@ class Load:
         for family in families:
             family.is_forced = not forced.isdisjoint(family.run_ids)
             forced -= family.run_ids
-        return families + [
-            Family({run_id}, is_forced=True) for run_id in self._ledger.logs_by_run() if run_id in forced
-        ]
+        return families + [Family({run_id}, is_forced=True) for run_id in self._ledger.logs_of(forced)]
 
     def _report(self, new: set[str], updated: set[str]) -> IngestReport:
         ledger, reach = self._ledger, self._reach
         sources = [
             source
-            for source in ledger.sources.values()
+            for source in ledger.sources.opened.values()
             if source.file_present and reach.covers(source.file_path)
         ]
         present = {source.file_path for source in sources}

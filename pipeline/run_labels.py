@@ -19,16 +19,21 @@ def label_runs(ledger: Ledger, new: Sequence[Row], heirs: Mapping[str, str]) -> 
         _part(ledger, row)
     for run_id in sorted(heirs, key=lambda run_id: _seniority(ledger, run_id)):
         _merge(ledger, run_id, heirs[run_id])
+    ledger.logs.open(row["former_run_id"] for row in ledger.merged)
     for row in ledger.merged:
         log = ledger.logs.get(row["former_run_id"])
         row["run_id"] = log.run_id if log else heirs.get(row["run_id"], row["run_id"])
-    unnamed = {row["run_id"] for row in new} - former
-    used = {row["former_name"]: None for row in ledger.merged}
-    used |= {row["run_name"]: None for row in ledger.forgotten.values()}
-    paths = {log.run_id: log.run_path for log in ledger.logs.values()} if ledger.forgotten else {}
-    used |= {row["run_name"]: paths[run_id] for run_id, row in ledger.forgotten.items()}
-    used |= {row["name"]: row["path"] for run_id, row in ledger.runs.items() if run_id not in unnamed}
-    give_names([row for row in new if row["run_id"] in unnamed], used)
+    if unnamed := [row for row in new if row["run_id"] not in former]:
+        give_names(unnamed, _names_in_use(ledger, {row["run_id"] for row in unnamed}))
+
+
+def _names_in_use(ledger: Ledger, unnamed: set[str]) -> dict[str, str | None]:
+    """Each with its run's path."""
+    used: dict[str, str | None] = {row["former_name"]: None for row in ledger.merged}
+    logs_of = ledger.logs_of(ledger.forgotten)
+    used |= {row["run_name"]: logs_of[run_id][-1].run_path for run_id, row in ledger.forgotten.items()}
+    names, paths = ledger.runs.column("name"), ledger.runs.column("path")
+    return used | {name: paths[run_id] for run_id, name in names.items() if run_id not in unnamed}
 
 
 def _seniority(ledger: Ledger, run_id: str) -> tuple:
@@ -90,7 +95,7 @@ def _part(ledger: Ledger, row: Row) -> None:
     holder = ledger.runs.get(holder_id)
     if holder and holder["name"] == name and (own := _take_alias(ledger, holder_id)):
         holder["name"] = own["former_name"]
-    used = {one["name"] for one in ledger.runs.values() if one is not row}
+    used = {name for run_id, name in ledger.runs.column("name").items() if run_id != row["run_id"]}
     row |= {"name": free_name(name, used), "first_seen_at": alias["first_seen_at"]}
 
 

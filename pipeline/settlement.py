@@ -4,7 +4,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from itertools import count
 from typing import IO
 
@@ -41,6 +40,9 @@ class Settlement:
         self._changed: set[str] = set()
         self._heirs: dict[str, str] = {}
         self._openings: set[int | None] = set()
+        # Of the runs that have been settled or are about to be, and by the home in which stored logs began.
+        self._logs_of: dict[str, list[Summary]] = {}
+        self._born_in: dict[str, set[str]] = defaultdict(set)
 
     def settle(
         self,
@@ -52,6 +54,7 @@ class Settlement:
         """Yields each result once it has been entered."""
         if not families:
             return
+        self._open(families)
         groups = divide(families, list(map(self._cost, families)), workers)
         for done, result in enumerate(runner(map(self._batch, groups), len(groups)), 1):
             self.enter(result)
@@ -96,6 +99,7 @@ class Settlement:
         if not self._rows:
             return set(), set()
         new = []
+        ledger.runs.open(self._rows)
         for run_id, row in self._rows.items():
             if run_id in self._logs_of and run_id not in ledger.forgotten:
                 kept = {"first_seen_at": self.now, "updated_at": self.now}
@@ -106,15 +110,16 @@ class Settlement:
                 before = ledger.activity.pop(run_id, None)
                 if activity := row["activity"]:
                     ledger.activity[run_id] = activity.following(before)
-        vanished = (ledger.runs.keys() | ledger.forgotten.keys()) - self._logs_of.keys()
+        at_hand = ledger.runs.opened.keys() | ledger.forgotten.keys()
+        vanished = at_hand - ledger.logs_of(at_hand).keys()
         label_runs(ledger, new, {run_id: ledger.logs[self._heir_of(run_id)].run_id for run_id in vanished})
         for batch in ledger.sample_batches if self._heirs else ():
             batch.log_id = self._heir_of(batch.log_id)
-        for run_id in ledger.activity.keys() - ledger.runs.keys():
-            del ledger.activity[run_id]
+        for run_id in ledger.runs.before.keys() - ledger.runs.opened.keys():
+            ledger.activity.pop(run_id, None)
         update_relations(ledger, self._openings)
         new_ids = {row["run_id"] for row in new}
-        return new_ids, (self._changed & ledger.runs.keys()) - new_ids
+        return new_ids, {run_id for run_id in self._changed if run_id in ledger.runs} - new_ids
 
     def expired(self) -> list[Family]:
         """The forgotten runs whose points are now to be dropped."""
@@ -129,16 +134,19 @@ class Settlement:
             log_id = self._heirs[log_id]
         return log_id
 
-    @cached_property
-    def _logs_of(self) -> dict[str, list[Summary]]:
-        return dict(self.ledger.logs_by_run())
-
-    @cached_property
-    def _born_in(self) -> dict[str, set[str]]:
-        born: dict[str, set[str]] = defaultdict(set)
-        for log in self.ledger.logs.values():
-            born[log.birthplace].add(log.log_id)
-        return born
+    def _open(self, families: Sequence[Family]) -> None:
+        """Opens all rows of the ledger that their batches will need."""
+        ledger = self.ledger
+        run_ids = {run_id for family in families for run_id in family.run_ids}
+        homes = {one.home for family in families for one in (*family.jobs, *family.waiting)}
+        ledger.runs.open(run_ids)
+        logs_of = ledger.logs_of(run_ids)
+        self._logs_of |= logs_of
+        ledger.links.open(log.log_id for logs in logs_of.values() for log in logs)
+        ledger.logs.open(row["former_run_id"] for row in ledger.merged)
+        ledger.logs.open_where("birthplace", homes)
+        for log in ledger.logs.before.values():
+            self._born_in[log.birthplace].add(log.log_id)
 
     def _cost(self, family: Family) -> int:
         logs = [log for run_id in family.run_ids for log in self._logs_of[run_id]]
@@ -159,7 +167,7 @@ class Settlement:
             UserRules.of(ledger.transaction.rules),
             self.now,
             {table.name: ledger.transaction.read_staged(table, run_ids) for table in tables},
-            {log.log_id: ledger.links[log.log_id] for run_id in run_ids for log in self._logs_of[run_id]},
+            {log.log_id: ledger.links_of(log.log_id) for run_id in run_ids for log in self._logs_of[run_id]},
             {run_id: self._standing(run_id) for run_id in run_ids},
             {log_id for home in homes for log_id in self._born_in[home]}
             | {row["former_run_id"] for row in ledger.merged if row["former_run_id"] not in ledger.logs},

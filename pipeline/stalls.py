@@ -48,10 +48,13 @@ class Watch:
         activity, transaction = self._ledger.activity, self._ledger.transaction
         limits = _thresholds(transaction.rules)
         former = _thresholds(transaction.base.rules) if transaction.base else limits
-        due = (row for row in activity.values() if self._is_due(row, limits))
-        self.has_news = any(self._was_seen(row, reach, found) for row in due)
-        for run_id, row in activity.items() if will_commit or self.has_news else ():
-            old, is_seen = self._before.get(run_id), self._was_seen(row, reach, found)
+        due = [row for row in activity.values() if self._is_due(row, limits)]
+        self.has_news = bool(self._seen(due, reach, found))
+        if not will_commit and not self.has_news:
+            return
+        seen = self._seen(activity.values(), reach, found)
+        for run_id, row in activity.items():
+            old, is_seen = self._before.get(run_id), run_id in seen
             if old is None or old.active_at is None or _has_advanced(row, old):
                 row = self._with_sign_of_life(row, old, limits) if is_seen or old != row else row
             activity[run_id] = row = row._replace(looked_at=self._now) if is_seen else row
@@ -64,6 +67,15 @@ class Watch:
         if row.looked_at is None:
             return row.active_at is None or row.interval_seconds is not None
         return row.is_stalled(self._now, limits) and not row.is_stalled(row.looked_at, limits)
+
+    def _seen(self, rows: Collection[Activity], reach: Reach, found: Collection[str]) -> set[str]:
+        ledger = self._ledger
+        if not rows:
+            return set()
+        held = {row.log_id for row in rows}.intersection(ledger.logs_held_by(found))
+        ledger.logs.open(held)
+        ledger.links.open(held)
+        return {row.run_id for row in rows if row.log_id in held and self._was_seen(row, reach, found)}
 
     def _was_seen(self, row: Activity, reach: Reach, found: Collection[str]) -> bool:
         """Whether this load would have noticed if the run had logged."""
@@ -108,7 +120,7 @@ class Watch:
 
     def _checkpoint_pace(self, row: Activity, is_watched: bool) -> tuple[float, float] | None:
         """Seconds between checkpoints and for a step, by their files' times, also of those rotated away."""
-        sources, links = self._ledger.sources, self._ledger.links[row.log_id]
+        sources, links = self._ledger.sources, self._ledger.links_of(row.log_id)
         saved = {link.saved_step: sources[path].modified_at for path, link in links.items()}
         recent = sorted((step, at / 1e6) for step, at in saved.items() if step is not None and at)
         gaps = [

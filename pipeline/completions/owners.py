@@ -27,12 +27,12 @@ _FUNCTION = re.compile(r"(?:^|/|^eval_)rewards/(.+?)(?:/mean|/std)?$")
 class Owners:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._logs = [log for log in ledger.logs.values() if log.log_format != RESULTS]
+        self._logs = [log for log in ledger.logs.open_all().values() if log.log_format != RESULTS]
         self.near = cache(self._near)
         self._rewarding: dict[str, Rewarding] = {}
 
     def of_tracker(self, tracker_id: str, path: str) -> list[Summary]:
-        return [log for log in self._by_tracker[tracker_id] if path in self._ledger.links[log.log_id]]
+        return [log for log in self._by_tracker[tracker_id] if path in self._ledger.links_of(log.log_id)]
 
     def choose(self, logs: list[Summary], step: int, time: float) -> Summary:
         """Of several jobs in one place, the one that was running then. A copied file's time says nothing."""
@@ -126,12 +126,12 @@ class Owners:
     @cached_property
     def _by_folder(self) -> dict[str | None, list[Summary]]:
         """A tracker's logs by the folders of their files, and others by their job's."""
-        links = self._ledger.links
+        links_of = self._ledger.links_of
         return self._index(
             (folder, log)
             for log in self._logs
             for folder in (
-                map(parent_of, links[log.log_id]) if log.tracker_id else (log.home, job_folder(log.home))
+                map(parent_of, links_of(log.log_id)) if log.tracker_id else (log.home, job_folder(log.home))
             )
         )
 

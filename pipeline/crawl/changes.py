@@ -5,6 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+import pyarrow as pa
+
+from ...warehouse.storage import masks
+from ...warehouse.storage.masks import Mask
 from ..identity.logs import Summary
 from ..ledger import Ledger, Source
 from ..params import redact_text
@@ -19,6 +23,8 @@ from .jobs import OUTDATED, HomeJob, Verdict
 _REQUESTED = "!"
 # A folder with more is a collection of logs, which are not compared with one another.
 _LOOSE_FILES_OF_ONE_JOB = 12
+# Each takes a scan of all paths.
+_MOST_TOPS_SOUGHT = 100
 
 
 class Reach:
@@ -32,6 +38,12 @@ class Reach:
 
     def covers(self, path: str) -> bool:
         return path in self._tops or (self._covered.get(path, True) and self._covers_folder(parent_of(path)))
+
+    def may_cover(self, paths: pa.ChunkedArray) -> Mask:
+        """True of all that it covers, and of some more."""
+        if len(self._tops) > _MOST_TOPS_SOUGHT:
+            return paths.is_valid()
+        return masks.any_of(masks.among(paths, ()), *(masks.starting_with(paths, top) for top in self._tops))
 
     def _covers_folder(self, folder: str) -> bool:
         if folder not in self._covered:
@@ -53,17 +65,26 @@ class Reach:
 class Changes:
     def __init__(self, ledger: Ledger, crawl: Crawl, reach: Reach) -> None:
         self._ledger, self._crawl, self._reach = ledger, crawl, reach
+        ledger.sources.open_chosen(lambda stored: reach.may_cover(stored["file_path"]))
+        # All that the crawl found or may have missed.
+        self._sources = ledger.sources.open(crawl.candidates)
+        self._homes_seen: set[str | None] = set()
+        self._logs_of_home: dict[str, list[Summary]] = {}
 
     def jobs(self, reread: bool) -> list[HomeJob]:
         """One for each output directory with a new or changed file, in path order."""
-        sources = self._ledger.sources
-        jobs: dict[str, HomeJob] = {}
-        unchanged = []
+        sources = self._sources
+        changed, unchanged = [], []
         for path, candidate in self._crawl.candidates.items():
             known = sources.get(path)
-            if known and not reread and not _has_changed(candidate, known):
-                unchanged.append(candidate)
-            elif candidate.role != PARAMS or known or self._has_logs(candidate.home):
+            (changed if reread or not known or _has_changed(candidate, known) else unchanged).append(
+                candidate
+            )
+        self._open_homes(changed)
+        jobs: dict[str, HomeJob] = {}
+        for candidate in changed:
+            known = sources.get(candidate.file.path)
+            if candidate.role != PARAMS or known or self._has_logs(candidate.home):
                 home = self._home_of(candidate, known)
                 if known and known.signature.endswith(_REQUESTED):
                     candidate = candidate._replace(requested=True)
@@ -71,11 +92,14 @@ class Changes:
         if not jobs:
             return []
 
-        linked = {path for links in self._ledger.links.values() for path in links}
-        for candidate in unchanged:
-            known = sources[candidate.file.path]
-            if (job := jobs.get(known.home or "")) is None or not job.changed:
-                continue
+        beside = {one.file.path: one for one in unchanged if sources[one.file.path].home in jobs}
+        linked = {
+            path for links in self._ledger.links.open_where("file_path", beside).values() for path in links
+        }
+        self._ledger.links.open(log.log_id for home in jobs for log in self._logs_of_home.get(home, ()))
+        for path, candidate in beside.items():
+            known = sources[path]
+            job = jobs[known.home or ""]
             if candidate.role == PARAMS or (candidate.role == RESULTS and known.file_status == "ignored"):
                 job.idle.append(candidate)
             elif known.file_path not in linked and (
@@ -126,9 +150,10 @@ class Changes:
     def note_absences(self) -> None:
         """Records the files that were deleted, and what the crawl passed over."""
         sources, crawl = self._ledger.sources, self._crawl
+        sources.open(crawl.skipped)
         gone = set()
         for path in (
-            sources.keys() - crawl.candidates.keys() - crawl.skipped.keys() - crawl.completions.keys()
+            self._sources.keys() - crawl.candidates.keys() - crawl.skipped.keys() - crawl.completions.keys()
         ):
             source = sources[path]
             if not source.file_present or not self._reach.covers(path):
@@ -163,16 +188,16 @@ class Changes:
             home for home, files in loose.items() if files <= _LOOSE_FILES_OF_ONE_JOB
         }
 
-    @cached_property
-    def _homes_seen(self) -> set[str | None]:
-        return {source.home for source in self._ledger.sources.values()}
-
-    @cached_property
-    def _logs_of_home(self) -> dict[str, list[Summary]]:
-        found: dict[str, list[Summary]] = {}
-        for log in self._ledger.logs.values():
-            found.setdefault(log.home, []).append(log)
-        return found
+    def _open_homes(self, changed: Sequence[Candidate]) -> None:
+        """Finds the stored logs of each home that these files have or may get."""
+        homes: set[str] = set()
+        for candidate in changed:
+            known = self._sources.get(candidate.file.path)
+            homes |= {candidate.home, candidate.file.path, (known and known.home) or candidate.home}
+        sources = self._ledger.sources.open_where("home", homes)
+        self._homes_seen = {source.home for source in sources.values()} if homes else set()
+        for log in self._ledger.logs.open_where("home", homes).values() if homes else ():
+            self._logs_of_home.setdefault(log.home, []).append(log)
 
 
 def _has_changed(candidate: Candidate, known: Source) -> bool:

@@ -3,7 +3,7 @@
 import json
 import time
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -46,7 +46,7 @@ def size_of(folder: Folder, state: SourceFile, known: CheckpointSize | None) -> 
     return CheckpointSize(folder.path, listing, size, _signatures(recent[-_WATCHED_FILES:]))
 
 
-def note_sizes(known: dict[str, CheckpointSize], found: Mapping[str, CheckpointSize]) -> bool:
+def note_sizes(known: MutableMapping[str, CheckpointSize], found: Mapping[str, CheckpointSize]) -> bool:
     """Brings `known` up to date, and says whether that is worth a snapshot."""
     # A job writes one checkpoint at a time, and checkpoint-1000 comes after checkpoint-900.
     growing = sorted((path for path, one in found.items() if one.growing), key=lambda path: (len(path), path))

@@ -8,12 +8,18 @@ from functools import lru_cache
 from string import digits
 from typing import Generic, TypeVar
 
+import pyarrow as pa
+
+from ...warehouse.storage import masks
+from ...warehouse.storage.masks import Mask
 from ..readers.console.reader import FORMAT as CONSOLE
 from ..sources.files import is_within, name_of, parent_of
 from .logs import Summary
 
 # Of the logs that share a key, each is compared with this many of each format on either side in time.
 _NEIGHBOURS = 8
+# How far below its job's folder a home may lie.
+_JOB_DEPTH = 2
 _PART_OF_A_JOB = re.compile(
     r"(?:\w+[-_])?(?:logs?|logging|tb|tensorboard|events|summaries|csv|metrics|checkpoints?|ckpts?|results"
     r"|outputs?|runs|models?|saves?)|version_\d+",
@@ -76,6 +82,22 @@ def candidate_pairs(logs: Sequence[Summary], seekers: Collection[int]) -> set[tu
     return pairs
 
 
+def may_share_a_key(stored: pa.Table, seekers: Sequence[Summary]) -> Mask:
+    """For a whole table of summaries. It must choose each log that `_keys` would pair with a seeker."""
+    wanted: dict[str, set] = defaultdict(set)
+    for kind, key, *_ in (key for log in seekers for key in _keys(log)):
+        wanted[kind].add(key)
+    # Logs that share a home or a job's folder share its name too.
+    names = wanted["output"]
+    return masks.any_of(
+        masks.with_word(stored["index_keys"], wanted["values"]),
+        masks.among(stored["tracker_id"], wanted["tracker"]),
+        masks.among(stored["run_path"], wanted["launch"]),
+        *(masks.with_last_part(stored[one], names, 1 + _JOB_DEPTH) for one in ("home", "birthplace")),
+        masks.with_last_part(stored["output_dir"], names, 1),
+    )
+
+
 def value_keys(log: Summary) -> Iterator[bytes]:
     return (log.index_keys[start : start + 4] for start in range(4, len(log.index_keys), 4))
 
@@ -83,7 +105,7 @@ def value_keys(log: Summary) -> Iterator[bytes]:
 @lru_cache(maxsize=65536)
 def job_folder(home: str) -> str:
     """`job` for `job/logs` and `job/tensorboard/version_0`."""
-    for _ in range(2):
+    for _ in range(_JOB_DEPTH):
         home = parent_of(home) if _PART_OF_A_JOB.fullmatch(name_of(home)) else home
     return home
 

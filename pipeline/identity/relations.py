@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cache, cached_property
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 
 from ...warehouse.storage import parquet
 from ...warehouse.tables import HISTORIES, PARAMS, SERIES
@@ -17,27 +17,46 @@ from .params import contradiction
 
 def update_relations(ledger: Ledger, openings: Collection[int | None]) -> None:
     """Sets `forked_from` everywhere, and `contained_in` for the runs with a log that opens so."""
-    alike: dict[int, set[str]] = defaultdict(set)
-    for row in ledger.runs.values():
-        row["forked_from"] = None
-    for log in ledger.logs.values():
-        if (row := ledger.runs.get(log.run_id)) is None:
-            continue
-        parent = ledger.logs.get(log.parent_id or "")
-        if parent and parent.run_id in ledger.runs and parent.run_id != log.run_id:
-            row["forked_from"] = parent.run_id
-        if log.opening is not None:
-            alike[log.opening].add(log.run_id)
-    touched = {run_id for opening in openings if opening in alike for run_id in alike[opening]}
-    logs_of = ledger.logs_by_run()
+    _update_forks(ledger)
+    touched = set().union(*_runs_by_opening(ledger, openings).values())
     # A run is judged by all its logs, so those that open like any of them take part.
-    groups = [alike[log.opening] for run_id in touched for log in logs_of[run_id] if log.opening is not None]
-    compared = set().union(*{id(group): group for group in groups if len(group) > 1}.values())
-    histories = _Histories(ledger, {run_id: logs_of[run_id] for run_id in compared})
+    alike = _runs_by_opening(
+        ledger, {log.opening for logs in ledger.logs_of(touched).values() for log in logs}
+    )
+    compared = set().union(*(group for group in alike.values() if len(group) > 1))
+    histories = _Histories(ledger, ledger.logs_of(compared))
     for run_id in touched:
         ledger.runs[run_id]["contained_in"] = histories.holder_of(run_id) if run_id in compared else None
-    for row in ledger.runs.values():
-        row["contained_in"] = row["contained_in"] if row["contained_in"] in ledger.runs else None
+    removed = ledger.runs.before.keys() - ledger.runs.opened.keys()
+    for row in ledger.runs.open_where("contained_in", removed).values():
+        if row["contained_in"] in removed:
+            row["contained_in"] = None
+
+
+def _update_forks(ledger: Ledger) -> None:
+    opened = ledger.logs.open_chosen(lambda stored: stored["parent_id"].is_valid())
+    forks = [(log.run_id, log.parent_id) for log in opened.values() if log.parent_id]
+    logs = ledger.logs.open(parent_id for _, parent_id in forks)
+    pairs = [(run_id, logs[parent_id].run_id) for run_id, parent_id in forks if parent_id in logs]
+    ledger.runs.open_chosen(lambda stored: stored["forked_from"].is_valid())
+    runs = ledger.runs.open(chain.from_iterable(pairs))
+    for row in runs.values():
+        row["forked_from"] = None
+    for run_id, parent in pairs:
+        if run_id in runs and parent in runs and parent != run_id:
+            runs[run_id]["forked_from"] = parent
+
+
+def _runs_by_opening(ledger: Ledger, openings: Collection[int | None]) -> dict[int | None, set[str]]:
+    """Without the forgotten ones."""
+    wanted = set(openings) - {None}
+    logs = [log for log in ledger.logs.open_where("opening", wanted).values() if log.opening in wanted]
+    runs = ledger.runs.open(log.run_id for log in logs)
+    alike: dict[int | None, set[str]] = defaultdict(set)
+    for log in logs:
+        if log.run_id in runs:
+            alike[log.opening].add(log.run_id)
+    return alike
 
 
 class _Histories:

@@ -14,10 +14,11 @@ from ..crawl.changes import OUTDATED
 from ..families import families_for
 from ..identity.logs import RESULTS, Link
 from ..identity.run_names import is_made_up
-from ..ledger import Ledger, Source
+from ..ledger import LINK_ROWS, LOG_ROWS, SOURCE_ROWS, Ledger, Source
 from ..names.rules import UserRules
 from ..params import redact_text
 from ..settlement import Settlement, is_undoable
+from ..stored_rows import Form, StoredRows, Value
 from .missed_credentials import redact_reasons, redact_run_names
 
 _OLD_TABLES = ("_histories", "metrics", "superseded", "params", "annotations")
@@ -29,11 +30,11 @@ def migrate_to_logs(migration: Migration) -> None:
     from .runs_of_format_1 import logs_of
 
     ledger = Ledger(migration)
-    ledger.logs, ledger.links, ledger.merged = {}, defaultdict(dict), []
-    ledger.sources = {
-        row["file_path"]: Source(**row, passed_over=False)
-        for row in parquet.to_rows(migration.read_stored("_sources"))
-    }
+    ledger.logs, ledger.links, ledger.sources = _none(LOG_ROWS), _none(LINK_ROWS), _none(SOURCE_ROWS)
+    ledger.merged = []
+    for row in parquet.to_rows(migration.read_stored("_sources")):
+        ledger.sources[row["file_path"]] = Source(**row, passed_over=False)
+    ledger.runs.open_all()  # to notice those that are merged away
     links: dict[str, dict[str, Link]] = defaultdict(dict)
     for run_id, path, *link in zip(*parquet.to_columns(migration.read_stored("_links")), strict=True):
         links[run_id][path] = Link(*link)
@@ -62,6 +63,10 @@ def migrate_to_logs(migration: Migration) -> None:
     ledger.save()
     ledger.save_runs()
     migration.replace(GIVEN_NAMES, parquet.from_tuples(GIVEN_NAMES, zip(sorted(ledger.given_names))))
+
+
+def _none(form: Form[Value]) -> StoredRows[Value]:
+    return StoredRows(form, parquet.from_rows(form.table, []))
 
 
 def _parts(
@@ -100,10 +105,10 @@ def _have_sources_read_again(ledger: Ledger) -> None:
     """Format 1 dropped the points that repeated a better log's, and knew nothing of launches."""
     only_results = {
         path
-        for run_id, logs in ledger.logs_by_run().items()
-        if run_id in ledger.forgotten and all(log.log_format == RESULTS for log in logs)
+        for logs in ledger.logs_of(ledger.forgotten).values()
+        if all(log.log_format == RESULTS for log in logs)
         for log in logs
-        for path in ledger.links[log.log_id]
+        for path in ledger.links_of(log.log_id)
     }
     for path, source in ledger.sources.items():
         if source.home is not None and path not in only_results:

@@ -1,16 +1,14 @@
 """Shards: the files of the sharded tables for one group of whole runs."""
 
-from array import array
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..tables import HISTORIES, METRICS, TABLES
-from . import parquet
+from . import masks, parquet
 from .parquet import EncodedFile
 
 SHARD_POINTS = 2_000_000
@@ -32,19 +30,11 @@ class Shard:
 
 
 def rows_of_runs(data: pa.Table, run_ids: Collection[str]) -> pa.Table:
-    return data.filter(_is_of_runs(data, run_ids))
+    return data.filter(masks.among(data["run_id"], run_ids))
 
 
 def rows_of_other_runs(data: pa.Table, run_ids: Collection[str]) -> pa.Table:
-    return data.filter(pc.call_function("invert", [_is_of_runs(data, run_ids)]))
-
-
-def _is_of_runs(data: pa.Table, run_ids: Collection[str]) -> pa.ChunkedArray:
-    # From buffers: pa.array imports pandas, and polars must stay out of a process that is about to fork.
-    ids = [run_id.encode() for run_id in run_ids]
-    offsets = array("i", accumulate(map(len, ids), initial=0))
-    wanted = pa.StringArray.from_buffers(len(ids), pa.py_buffer(offsets), pa.py_buffer(b"".join(ids)))
-    return pc.call_function("is_in", [data["run_id"]], pc.SetLookupOptions(wanted))
+    return data.filter(masks.inverse(masks.among(data["run_id"], run_ids)))
 
 
 def combine(table_name: str, parts: Sequence[pa.Table]) -> pa.Table:
