@@ -144,7 +144,7 @@ class Load:
         roots, unreachable = request.sources.for_crawl()
         signatures = sources.column("signature")
         readers = readers_with(self._transaction.rules.get("console", ()))
-        sizes = {} if request.reread else self._ledger.checkpoint_sizes.open_all()
+        sizes = {} if request.reread else self._ledger.checkpoint_sizes
         crawler = Crawler(request.include, request.exclude, signatures, readers.values(), sizes)
         crawl = crawler.crawl(roots, lambda folders: self._progress("Listing folders", folders, None))
         crawl.failed |= {source.path: source for source in unreachable}

@@ -1,5 +1,6 @@
 """A table as a mapping, for a writer that needs a few of its many rows."""
 
+import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, MutableMapping
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -13,7 +14,7 @@ from ..warehouse.tables import Table
 Value = TypeVar("Value")
 
 # Each scans the table. After this many it is cheaper to open all rows.
-_MOST_SINGLE_LOOKUPS = 32
+_MOST_SINGLE_LOOKUPS = 16
 
 
 class Form(NamedTuple, Generic[Value]):
@@ -43,6 +44,7 @@ class StoredRows(MutableMapping[str, Value]):
         self._is_open: Mask | None = None
         self._closed_rows = stored.num_rows
         self._lookups = 0
+        self._opening = threading.Lock()
 
     def open(self, keys: Iterable[str]) -> dict[str, Value]:
         """Returns `opened`, which then has those of the keys that exist."""
@@ -57,18 +59,9 @@ class StoredRows(MutableMapping[str, Value]):
         return self.opened
 
     def open_chosen(self, choose: Callable[[pa.Table], Mask]) -> dict[str, Value]:
-        if not self._closed_rows:
-            return self.opened
-        stored, chosen = self.stored, choose(self.stored)
-        if together := self._form.together:
-            chosen = masks.among(stored[together], set(stored[together].filter(chosen).to_pylist()))
-        is_open = self._is_open
-        rows = stored.filter(chosen if is_open is None else masks.all_of(chosen, masks.inverse(is_open)))
-        self._is_open = chosen if is_open is None else masks.any_of(chosen, is_open)
-        self._closed_rows -= rows.num_rows
-        values, copy = self._form.to_values(rows), self._form.copy
-        self.opened |= values
-        self.before |= {key: copy(value) for key, value in values.items()} if copy else values
+        with self._opening:  # a crawl's threads look up rows
+            if self._closed_rows:
+                self._open(choose(self.stored))
         return self.opened
 
     def open_all(self) -> dict[str, Value]:
@@ -126,6 +119,17 @@ class StoredRows(MutableMapping[str, Value]):
 
     def __len__(self) -> int:
         return len(self.open_all())
+
+    def _open(self, chosen: Mask) -> None:
+        stored, is_open, copy = self.stored, self._is_open, self._form.copy
+        if together := self._form.together:
+            chosen = masks.among(stored[together], set(stored[together].filter(chosen).to_pylist()))
+        rows = stored.filter(chosen if is_open is None else masks.all_of(chosen, masks.inverse(is_open)))
+        values = self._form.to_values(rows)
+        self.opened |= values
+        self.before |= {key: copy(value) for key, value in values.items()} if copy else values
+        self._is_open = chosen if is_open is None else masks.any_of(chosen, is_open)
+        self._closed_rows -= rows.num_rows
 
     @cached_property
     def _stored_keys(self) -> set[str]:

@@ -3,13 +3,17 @@
 import time
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..warehouse.storage import parquet
 from ..warehouse.storage.transaction import Transaction
 from ..warehouse.tables import EDITS, POINT_TABLES, RUNS, SAMPLE_BATCHES, SAMPLE_TABLES, SHARDED_TABLES
+
+if TYPE_CHECKING:
+    import polars as pl
 
 # Points last: nearly every change shows in a smaller table first.
 _BY_COST = sorted(
@@ -28,17 +32,17 @@ class RunChanges(NamedTuple):
 def next_update_time(transaction: Transaction) -> int:
     """Now, or if this clock is behind an earlier writer's, just after all that was stamped before."""
     # A run that had the latest time may have been forgotten, but that left an edit.
-    stamped = (
-        parquet.to_columns(transaction.read(table, columns=[column]))[0]
-        for table, column in ((RUNS, "updated_at"), (EDITS, "edited_at"))
-    )
-    latest = max((at for times in stamped for at in times), default=0)
+    stamped = ((RUNS, "updated_at"), (EDITS, "edited_at"))
+    times = (transaction.read(table, columns=[column])[0].cast(pa.int64()) for table, column in stamped)
+    latest = max(pc.call_function("max", [own]).as_py() or 0 for own in times)
     return max(round(time.time() * 1e6), latest + 1)
 
 
 def runs_that_differ(before: pa.Table, after: pa.Table) -> set[str]:
     """Between two states of a table with a run_id, whatever the order of their rows."""
-    return set() if before.equals(after) else {run_id for run_id, _ in _digests(before) ^ _digests(after)}
+    if before.equals(after):
+        return set()
+    return set(_digests(before).vstack(_digests(after)).unique(keep="none")["run_id"])
 
 
 def changed_in_shards(transaction: Transaction, groups: Iterable[set[str]]) -> set[str]:
@@ -66,18 +70,16 @@ def changed_in_samples(transaction: Transaction, batches: pa.Table) -> set[str]:
     texts, wanted = Counter[int](), {row[0] for own in rows for row in own}
     for file in (file for table in SAMPLE_TABLES for file in transaction.parts_of(table)):
         if not wanted.isdisjoint(transaction.read_part(file, ["batch_id"])[0].to_pylist()):
-            texts.update(dict(_digests(transaction.read_part(file), "batch_id")))
+            texts.update(dict(_digests(transaction.read_part(file), "batch_id").rows()))
     before, after = ({(row[1], row[2:], texts[row[0]]) for row in own} for own in rows)
     return changed | {run_id for run_id, _, _ in before ^ after}
 
 
-def _digests(data: pa.Table, key: str = "run_id") -> set[tuple[Any, int]]:
+def _digests(data: pa.Table, key: str = "run_id") -> "pl.DataFrame":
     """For each value of `key`, a hash of the rest of its rows. Only this process can compare them."""
     import polars as pl
 
-    if not data.num_rows:
-        return set()
     # The hash of a category depends on the file that it came from.
     rows = pl.DataFrame(data).lazy().cast({pl.Categorical: pl.String}).drop_nulls(key)
     hashed = rows.select(key, digest=pl.struct(pl.exclude(key)).hash())
-    return set(hashed.group_by(key).sum().collect(engine="streaming").iter_rows())
+    return hashed.group_by(key).sum().collect(engine="streaming")

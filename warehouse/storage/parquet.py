@@ -146,12 +146,24 @@ def decode(
     Arrow's own threads must never hold `data`: one that lets go of it while Python exits aborts the process
     (apache/arrow#34314). So all rows that Arrow reads are read here, on the caller's thread.
     """
+    return _opened(data, compact or table in POINT_TABLES).read(columns=columns, use_threads=False)
+
+
+def decode_by_row_group(
+    table: Table, data: bytes, columns: Sequence[str] | None = None
+) -> Iterator[pa.Table]:
+    """As `decode`, for a file with rows, in far less memory."""
+    file = _opened(data, table in POINT_TABLES)
+    for number in range(file.num_row_groups):
+        yield file.read_row_group(number, columns=columns, use_threads=False)
+
+
+def _opened(data: bytes, compact: bool) -> pq.ParquetFile:
     texts = None
-    if compact or table in POINT_TABLES:
+    if compact:
         # By the file's own columns, which an older format has fewer of.
         texts = [field.name for field in pq.read_schema(pa.BufferReader(data)) if field.type == pa.string()]
-    file = pq.ParquetFile(pa.BufferReader(data), read_dictionary=texts, pre_buffer=False)
-    return file.read(columns=columns, use_threads=False)
+    return pq.ParquetFile(pa.BufferReader(data), read_dictionary=texts, pre_buffer=False)
 
 
 def stored_schema(snapshot: Snapshot, file: StoredFile) -> pa.Schema:

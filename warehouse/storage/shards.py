@@ -1,13 +1,13 @@
 """Shards: the files of the sharded tables for one group of whole runs."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..tables import HISTORIES, METRICS, TABLES
+from ..tables import HISTORIES, METRICS, TABLES, Table
 from . import masks, parquet
 from .parquet import EncodedFile
 
@@ -35,6 +35,23 @@ def rows_of_runs(data: pa.Table, run_ids: Collection[str]) -> pa.Table:
 
 def rows_of_other_runs(data: pa.Table, run_ids: Collection[str]) -> pa.Table:
     return data.filter(masks.inverse(masks.among(data["run_id"], run_ids)))
+
+
+def read_runs(
+    table: Table, data: bytes, run_ids: Collection[str], columns: Sequence[str] | None = None
+) -> Iterator[pa.Table]:
+    """These runs' rows of a file, in parts. A shard's points are never all in memory."""
+    for part in parquet.decode_by_row_group(table, data, columns):
+        yield rows_of_runs(part, run_ids)
+
+
+def rewritten(table: Table, files: Sequence[tuple[bytes, Collection[str]]]) -> EncodedFile:
+    """One file from a table's files in some shards, each with the runs that are kept of it."""
+    parts = (part for data, run_ids in files for part in read_runs(table, data, run_ids) if part.num_rows)
+    if len(files) == 1:
+        return parquet.encode(table, (combine(table.name, [part]) for part in parts))
+    whole = list(parts)
+    return parquet.encode(table, combine(table.name, whole) if whole else iter(()))
 
 
 def combine(table_name: str, parts: Sequence[pa.Table]) -> pa.Table:

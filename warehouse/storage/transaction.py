@@ -24,7 +24,7 @@ from .linked import LinkedLayout
 from .parquet import EncodedFile
 from .races import Overtaken
 from .run_params import RUN_PARAMS, changed_run_params
-from .shards import Shard, combine, plan_merges, rows_of_runs
+from .shards import Shard, plan_merges, read_runs, rewritten
 from .snapshot import Snapshot, StoredFile, file_name, has_expired, snapshot_name
 
 DEFAULT_WAIT_SECONDS = 600.0
@@ -64,8 +64,12 @@ class Transaction:
             files = [file for file in files if file.shard in shards]
         if not files or self.base is None:
             return parquet.from_rows(table, []).select(columns or table.column_names)
-        parts = (parquet.decode(table, data, columns) for data in self.base.all_checked_bytes(files))
-        return pa.concat_tables(part if run_ids is None else rows_of_runs(part, run_ids) for part in parts)
+        contents = self.base.all_checked_bytes(files)
+        if run_ids is None:
+            return pa.concat_tables(parquet.decode(table, data, columns) for data in contents)
+        return pa.concat_tables(
+            part for data in contents for part in read_runs(table, data, run_ids, columns)
+        )
 
     def read_staged(
         self, table: Table, run_ids: Iterable[str], columns: Sequence[str] | None = None
@@ -75,9 +79,10 @@ class Transaction:
         for run_id in run_ids:
             members[self._shard_of[run_id]].add(run_id)
         parts = [
-            rows_of_runs(parquet.decode(table, self._checked_bytes(file), columns), own)
+            part
             for file in self._files
             if file.table == table.name and (own := members.get(file.shard))
+            for part in read_runs(table, self._checked_bytes(file), own, columns)
         ]
         return pa.concat_tables(parts or [parquet.from_rows(table, []).select(columns or table.column_names)])
 
@@ -196,30 +201,29 @@ class Transaction:
             )
 
     def _rewrite_shards(self) -> None:
-        members: dict[int, set[str]] = defaultdict(set)
+        fresh = {file.shard for file, staged in self._files.items() if staged and file.shard}
+        if not fresh and not self._stale_shards:
+            return
+        members: dict[int | None, set[str]] = defaultdict(set)
         for run_id, shard in self._shard_of.items():
             members[shard].add(run_id)
         for file in [file for file in self._files if file.shard is not None and file.shard not in members]:
             self._drop(file)
-        points = dict.fromkeys(sorted(members), 0)
+        points = dict.fromkeys(sorted(set(self._shard_of.values())), 0)
         for file in self._files:
             if file.shard and file.table in (METRICS.name, COPIES.name):
                 points[file.shard] += file.rows
-        fresh = {file.shard for file, staged in self._files.items() if staged and file.shard}
-        groups = plan_merges(points, fresh) if fresh or self._stale_shards else []
+        groups = plan_merges(points, fresh)
         merged = {shard for group in groups for shard in group}
-        for group in groups + [[shard] for shard in sorted(self._stale_shards & members.keys() - merged)]:
+        for group in groups + [[shard] for shard in sorted(self._stale_shards & points.keys() - merged)]:
             number = next(self._shard_numbers)
             for table in SHARDED_TABLES:
-                parts = []
-                for file in [
-                    file for file in self._files if file.table == table.name and file.shard in group
-                ]:
-                    data = parquet.decode(table, self._checked_bytes(file))
-                    parts.append(rows_of_runs(data, members[file.shard or 0]))
+                files = [file for file in self._files if file.table == table.name and file.shard in group]
+                content = rewritten(table, [(self._checked_bytes(one), members[one.shard]) for one in files])
+                for file in files:
                     self._drop(file)
-                if parts and (data := combine(table.name, parts)).num_rows:
-                    self._stage(table.name, number, parquet.encode(table, data))
+                if content.rows:
+                    self._stage(table.name, number, content)
 
     def _checked_bytes(self, file: StoredFile) -> bytes:
         source = self.base if self.base and not self._files[file] else self.preview()
