@@ -5,6 +5,8 @@ import random
 import pytest
 from event_files import write_trainer_events
 from lakes import EXAMPLES, FIXTURES
+from trainer_logs import entries, write_checkpoint
+
 from runlake.pipeline.identity.candidates import _keys, may_share_a_key
 from runlake.pipeline.identity.logs import Link
 from runlake.pipeline.ledger import LINK_ROWS, Ledger
@@ -12,7 +14,6 @@ from runlake.pipeline.stored_rows import StoredRows
 from runlake.pipeline.transactions import open_dry_run
 from runlake.warehouse.storage import parquet
 from runlake.warehouse.tables import LINKS
-from trainer_logs import entries, write_checkpoint
 
 
 def as_rows(links):
@@ -72,7 +73,9 @@ def most_opened(src, lake, monkeypatch):
         write_checkpoint(src / f"run-{seed:02}", entries(5, seed), max_steps=100)
     lake.ingest(src)
     made, begin = [], StoredRows.__init__
-    monkeypatch.setattr(StoredRows, "__init__", lambda rows, *given: (begin(rows, *given), made.append(rows))[0])
+    monkeypatch.setattr(
+        StoredRows, "__init__", lambda rows, *given: (begin(rows, *given), made.append(rows))[0]
+    )
 
     def run(action):
         made.clear()

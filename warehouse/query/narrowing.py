@@ -19,8 +19,9 @@ def with_shards_of(session: Session, run_ids: Collection[str]) -> Snapshot:
     snapshot = session.snapshot
     if len(snapshot.files_of(HISTORIES.name)) <= 1:  # an older format may list its shards' runs elsewhere
         return snapshot
-    shard_of = session.remembered("shards", lambda: _shards_by_run(session))
-    shards = {None, *map(shard_of.get, run_ids)}
+    members = session.remembered("shards", lambda: _runs_by_shard(session))
+    wanted = set(run_ids)
+    shards = {None, *(shard for shard, own in members.items() if own & wanted)}
     files = [file for file in snapshot.files if file.shard in shards]
     # A table cannot be read without a file.
     for table in {file.table for file in snapshot.files} - {file.table for file in files}:
@@ -51,9 +52,9 @@ def narrowed_tables(session: Session, run_ids: Collection[str], metric_names: Co
     return f"{narrowed(METRICS.name)}, {narrowed(SERIES.name)}"
 
 
-def _shards_by_run(session: Session) -> dict[str, int | None]:
+def _runs_by_shard(session: Session) -> dict[int | None, set[str]]:
     snapshot = session.snapshot
     shards = {snapshot.path_of(file): file.shard for file in snapshot.files_of(HISTORIES.name)}
     by_name = {str(path): shard for path, shard in shards.items()}
-    rows = session.rows(f"select distinct run_id, filename from {parquet_scan(shards)}").rows
-    return {run_id: by_name[path] for run_id, path in rows}
+    rows = session.rows(f"select filename, list(run_id) from {parquet_scan(shards)} group by all").rows
+    return {by_name[path]: set(run_ids) for path, run_ids in rows}
