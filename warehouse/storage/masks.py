@@ -4,13 +4,13 @@ from array import array
 from collections.abc import Collection
 from functools import partial, reduce
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 # For each row, whether it is chosen.
-Mask = pa.Array | pa.ChunkedArray
+Mask: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def among(column: pa.Array | pa.ChunkedArray, values: Collection[Any]) -> Mask:

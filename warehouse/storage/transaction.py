@@ -4,6 +4,7 @@ import time
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -29,6 +30,7 @@ from .snapshot import Snapshot, StoredFile, file_name, has_expired, snapshot_nam
 
 DEFAULT_WAIT_SECONDS = 600.0
 DEFAULT_GRACE_SECONDS = 3600.0
+_SHARDS_AT_ONCE = 4
 
 
 class Transaction:
@@ -215,15 +217,31 @@ class Transaction:
                 points[file.shard] += file.rows
         groups = plan_merges(points, fresh)
         merged = {shard for group in groups for shard in group}
-        for group in groups + [[shard] for shard in sorted(self._stale_shards & points.keys() - merged)]:
-            number = next(self._shard_numbers)
-            for table in SHARDED_TABLES:
-                files = [file for file in self._files if file.table == table.name and file.shard in group]
-                content = rewritten(table, [(self._checked_bytes(one), members[one.shard]) for one in files])
-                for file in files:
-                    self._drop(file)
-                if content.rows:
-                    self._stage(table.name, number, content)
+        groups += [[shard] for shard in sorted(self._stale_shards & points.keys() - merged)]
+        draft = self.preview()
+
+        def files_of(group: list[int], table: Table) -> list[StoredFile]:
+            return [file for file in draft.files_of(table.name) if file.shard in group]
+
+        def rewrite(group: list[int]) -> dict[Table, EncodedFile]:
+            return {
+                table: rewritten(
+                    table, [(draft.checked_bytes(one), members[one.shard]) for one in files_of(group, table)]
+                )
+                for table in SHARDED_TABLES
+            }
+
+        threads = ThreadPoolExecutor(_SHARDS_AT_ONCE)
+        try:
+            for group, contents in zip(groups, threads.map(rewrite, groups), strict=True):
+                number = next(self._shard_numbers)
+                for table, content in contents.items():
+                    for file in files_of(group, table):
+                        self._drop(file)
+                    if content.rows:
+                        self._stage(table.name, number, content)
+        finally:
+            threads.shutdown(cancel_futures=True)
 
     def _checked_bytes(self, file: StoredFile) -> bytes:
         source = self.base if self.base and not self._files[file] else self.preview()
