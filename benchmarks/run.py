@@ -18,8 +18,10 @@ from typing import Any
 import click
 import page_speed
 import trees
+from changes import ONE_RUN, growing_runs, growth, many_runs
+from report import heading, row
 from tensorboard_speed import write_event_file
-from timing import RUNLAKE, Command, in_turn, measure
+from timing import RUNLAKE, in_turn, ingest, measure
 
 HERE = Path(__file__).resolve().parent
 SCAN = "select run_id, split, dataset, metric, avg(value) from metrics group by all"
@@ -49,20 +51,6 @@ CALLS: dict[str, Callable[[Any], object]] = {
 }
 
 
-def ingest(lake: Path, *sources: Path) -> Command:
-    return [RUNLAKE, "ingest", *sources, "-w", lake]
-
-
-def row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def heading(*cells: str) -> None:
-    print()
-    row(*cells)
-    row(*["---"] * len(cells))
-
-
 def sizes(lake: Path) -> dict[int, int]:
     """Of the current snapshot's files, by inode."""
     return {(stat := path.stat()).st_ino: stat.st_size for path in (lake / "current").rglob("*.parquet")}
@@ -90,8 +78,7 @@ def scale(scratch: Path, rounds: int) -> None:
     heading("10,000 runs", "Cost", "Ratio")
     row("First load of a tenth", tenth, "")
     row("First load", whole, f"{whole.seconds / tenth.seconds:.1f} times the tenth")
-    before, json_bytes = sizes(lake), trees.state_bytes(tree)
-    stored = sum(before.values())
+    stored, json_bytes = sum(sizes(lake).values()), trees.state_bytes(tree)
     row(
         "Size",
         f"{stored / 1e6:.0f} MB of {json_bytes / 1e6:,.0f} MB",
@@ -105,17 +92,12 @@ def scale(scratch: Path, rounds: int) -> None:
     row("A serial walk, 2 ms a call", walk, "")
     row("Load with no change, 2 ms a call", slow, f"{walk.seconds / slow.seconds:.1f} times faster")
 
-    number, shape = 4321, trees.LAB_SHAPE
-    history = trees.history_of(shape, number)
-    further = history[-1].replace(f'"step": {shape.entries}', f'"step": {shape.entries + 1}')
-    checkpoint = trees.folder_of(tree, number) / f"checkpoint-{shape.entries + 1}"
-    trees.write_state(checkpoint, shape, [*history, further])
-    try:
-        grown = measure(loads["whole"])
-    finally:
-        shutil.rmtree(checkpoint)
-    written = sum(size for inode, size in sizes(lake).items() if inode not in before)
-    row("One run has grown", grown, f"{written / stored:.1%} of the bytes rewritten")
+    with growth(tree, trees.LAB_SHAPE, [ONE_RUN]) as grow:
+        for name in ("One run has grown", "It has grown again"):
+            grow()
+            before, grown = sizes(lake), measure(loads["whole"])
+            written = sum(size for inode, size in sizes(lake).items() if inode not in before)
+            row(name, grown, f"{written / stored:.1%} of the bytes rewritten")
 
 
 def tracker_copies(scratch: Path, rounds: int, job_counts: Sequence[int] = TRACKED_JOBS) -> None:
@@ -239,6 +221,8 @@ PARTS: dict[str, Callable[[Path, int], None]] = {
     for part in (
         first_loads,
         scale,
+        growing_runs,
+        many_runs,
         tracker_copies,
         queries,
         library,

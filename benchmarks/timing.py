@@ -27,6 +27,14 @@ class Cost(NamedTuple):
         return f"{self.seconds:.2f} s, {self.megabytes:,.0f} MB"
 
 
+def median_of(costs: Sequence[Cost]) -> Cost:
+    return Cost(*map(statistics.median, zip(*costs, strict=True)))
+
+
+def ingest(lake: Path, *sources: Path) -> Command:
+    return [RUNLAKE, "ingest", *sources, "-w", lake]
+
+
 def measure(command: Command) -> Cost:
     peak, ended = 0, threading.Event()
 
@@ -67,4 +75,4 @@ def in_turn(
             if reads:
                 warm(reads)
             costs[name].append(measure(command))
-    return {name: Cost(*map(statistics.median, zip(*own, strict=True))) for name, own in costs.items()}
+    return {name: median_of(own) for name, own in costs.items()}

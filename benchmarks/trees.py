@@ -167,6 +167,7 @@ def lab_run(root: Path, number: int) -> None:
         (checkpoint / name).touch()
 
 
+SHORT_SHAPE = Shape(100, 20)
 SMALL_SHAPE = Shape(20, 10, save_every=20)
 
 
@@ -221,7 +222,7 @@ TREES: dict[str, tuple[int, Callable[[Path, int], None]]] = {
     "grpo": (200, partial(single_state, shapes=GRPO_SHAPES)),
     "huge": (2500, partial(single_state, shapes=GRPO_SHAPES)),
     "checkpoints": (10, every_checkpoint),
-    "short": (5000, partial(single_state, shapes=(Shape(100, 20),))),
+    "short": (5000, partial(single_state, shapes=(SHORT_SHAPE,))),
     "lab": (10_000, lab_run),
     "small": (10_000, small_run),
     "many-small": (100_000, small_run),
