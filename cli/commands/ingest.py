@@ -1,3 +1,4 @@
+import gc
 import os
 
 import click
@@ -44,6 +45,7 @@ def command(
 
     Only new and changed files are read. Without PATH, loads the sources in runlake.toml.
     """
+    gc.set_threshold(100_000)  # the imports leave no garbage, and looking for it takes a tenth of their time
     from ...pipeline.attempts import recorded_failure, root_to_record_in, why_nothing_was_found
     from ...pipeline.load import run_load
     from ...pipeline.report import LoadFailed
