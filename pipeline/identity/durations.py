@@ -20,7 +20,7 @@ class Duration(NamedTuple):
 
 
 def duration_of(number: int, logs: Sequence[RunLog], earlier: Sequence[Duration]) -> Duration:
-    """`logs` are all that may tell of the run's launches, best first."""
+    """`logs` are all that may tell of this launch, best first."""
     own = [log for log in logs if log.launch == log.through == number and log.format != RESULTS]
     free_from = max((one.ended or 0 for one in earlier), default=0)
     timed = [log for log in own if log.outline.began is not None]

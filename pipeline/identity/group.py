@@ -178,15 +178,18 @@ class _Grouping:
             if any(one.format == log.format and starts_later(training_spans(one), own) for one in job):
                 continue
             beside = self._ties.in_place(log) if _starts_late(whole.get(place_of(log), {}), log) else []
-            fitting = [
-                other
-                for other in nearest_first(log, [*self._ties.tied[log], *beside])
-                if self.jobs[other] is not job
-                and captures.is_counted(log) == captures.is_counted(other)
-                and not (other.repeats and captures.is_counted(other))
-                and _continues(log, own, other, spans[id(self.jobs[other])])
-                and not self._ties.resumes_another(job, self.jobs[other])
-            ]
+            # One log speaks for each job, which may have thousands.
+            nearest: dict[int, RunLog] = {}
+            for other in nearest_first(log, [*self._ties.tied[log], *beside]):
+                if (
+                    (theirs := self.jobs[other]) is not job
+                    and id(theirs) not in nearest
+                    and captures.is_counted(log) == captures.is_counted(other)
+                    and not (other.repeats and captures.is_counted(other))
+                    and _continues(log, own, other, spans[id(theirs)])
+                ):
+                    nearest[id(theirs)] = other
+            fitting = [one for one in nearest.values() if not self._ties.resumes_another(job, self.jobs[one])]
             # Several writers of one launch may share a place, each with curves of its own.
             fitting.sort(
                 key=lambda one: (own.keys().isdisjoint(spans[id(self.jobs[one])]), self._differ(log, one))

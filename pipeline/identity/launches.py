@@ -71,9 +71,11 @@ def number_launches(logs: Sequence[RunLog], partners: Partners) -> None:
             )
 
 
-def cause_of_end(number: int, logs: Sequence[RunLog]) -> str | None:
-    """Why a launch ended. A capture was of an earlier try if a log finished, or a capture passed its bar."""
-    own = [log for log in logs if log.through == number]
+def cause_of_end(own: Sequence[RunLog]) -> str | None:
+    """Why a launch ended, by the logs that end with it.
+
+    A capture was of an earlier try if a log finished, or a capture passed its bar.
+    """
     reached = max((log.outline.last_step for log in own if is_capture(log) and not log.shifted), default=0)
     own = [log for log in own if not is_capture(log) or (log.facts.steps_done or reached) + 1 >= reached]
     finished = [log for log in own if log.facts.status == "finished" and not log.tracker_id]

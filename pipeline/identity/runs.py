@@ -1,7 +1,7 @@
 """A run: the logs of one job, and what they say of it together."""
 
 import hashlib
-from collections import ChainMap
+from collections import ChainMap, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -132,18 +132,19 @@ class Run:
             if log.format == RESULTS and not 0 < log.outline.last_step < (self.reached or 0)
         ]
         durations: list[Duration] = []
+        telling, covering = _by_launches_covered(logs + results), _by_launches_covered(self.logs)
         for number, members in sorted(by_launch.items()):
             own = [log for log in members if log.through == number]
             # Where only a state tells of a launch, it lasted until the next one's first step at least.
             following = (log.outline.first_step - 1 for log in by_launch.get(number + 1, members))
             last = max(log.outline.last_step for log in own) if own else min(following)
-            durations.append(duration_of(number, logs + results, durations))
+            durations.append(duration_of(number, telling[number], durations))
             first = min(log.outline.first_step for log in members)
-            yield number, first, last, *durations[-1], cause_of_end(number, self.logs), self._gpus(number)
+            ending = [log for log in covering[number] if log.through == number]
+            yield number, first, last, *durations[-1], cause_of_end(ending), self._gpus(ending)
 
-    def _gpus(self, launch: int) -> int | None:
+    def _gpus(self, own: list[RunLog]) -> int | None:
         """A job may be resumed on other devices, so the launch's own settings come first."""
-        own = [log for log in self.logs if log.through == launch]
         on_machine = max((log.facts.machine_gpus or 0 for log in own), default=0) or None
         settings = [log.params for log in own if self.logs[1:]]
         return gpus_of(ChainMap(*settings, self.params) if settings else self.params, on_machine)
@@ -157,6 +158,14 @@ class Run:
 
     def _last_step(self, log: RunLog) -> int:
         return min(log.outline.last_step, max(self._cut(log), 0) - 1)
+
+
+def _by_launches_covered(logs: list[RunLog]) -> dict[int, list[RunLog]]:
+    covering: dict[int, list[RunLog]] = defaultdict(list)
+    for log in logs:
+        for number in range(log.launch, log.through + 1):
+            covering[number].append(log)
+    return covering
 
 
 def give_ids(logs: Sequence[RunLog], taken: Collection[str]) -> None:
