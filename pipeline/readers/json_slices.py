@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
-# The objects of a slice stay in the processor's cache, so this is quicker than a whole file, too.
-SLICE_BYTES = 512 * 1024
+from . import slices
 
 _BETWEEN_OBJECTS = re.compile(rb"\}\s*,(?=\s*\{)")
 
@@ -24,7 +23,7 @@ def take_slices(blocks: Iterable[bytes], take: Callable[[list[dict[str, Any]]], 
 
     A cut is a guess, which the parser confirms: a slice that ends inside an object or a string is no list.
     """
-    text, offset, wanted = bytearray(), 0, SLICE_BYTES
+    text, offset, wanted = bytearray(), 0, slices.SLICE_BYTES
     for block in blocks:
         text += block
         if len(text) < wanted or not (cut := _last_cut(text, len(block))):
@@ -38,7 +37,7 @@ def take_slices(blocks: Iterable[bytes], take: Callable[[list[dict[str, Any]]], 
         if set(map(type, objects)) == {dict}:
             take(objects)
             del text[:cut]
-            offset, wanted = offset + cut, SLICE_BYTES
+            offset, wanted = offset + cut, slices.SLICE_BYTES
         else:
             wanted = 2 * len(text)  # so that all wrong guesses together cost no more than one parse
     return Rest(text, offset)

@@ -11,10 +11,10 @@ from text_logs import lines, logs
 from trainer_logs import entries, state_text, write_checkpoint, write_file, write_state
 
 from runlake.pipeline import pieces, points
-from runlake.pipeline.readers import cells, json_slices, stretches
+from runlake.pipeline.readers import cells, slices, stretches
 from runlake.pipeline.readers.text import csv_numbers, record_list
-from runlake.pipeline.readers.trainer import state_text as texts
 from runlake.pipeline.readers.trainer.state import TrainerStateReader, parse_as_start_of, parse_state
+from runlake.pipeline.readers.trainer.state_text import StateText
 from runlake.pipeline.sources.files import LocalStorage
 from runlake.warehouse.errors import BadFile
 
@@ -71,16 +71,16 @@ def read(path):
     return repr((vars(log) | {"points": log.points.series}, log.points.rows.rows()))
 
 
-@pytest.mark.parametrize("held_bytes", [0, texts.HELD_BYTES])
+@pytest.mark.parametrize("held_bytes", [0, slices.HELD_BYTES])
 @pytest.mark.parametrize("name", [*STATES, *BROKEN])
 def test_a_state_reads_the_same_in_slices_of_any_size(src, monkeypatch, name, held_bytes):
     path = write_file(src / "trainer_state.json", (STATES | BROKEN)[name])
     whole = read(path)
     assert whole.startswith("is ") == (name in BROKEN)
-    monkeypatch.setattr(texts, "HELD_BYTES", held_bytes)
+    monkeypatch.setattr(slices, "HELD_BYTES", held_bytes)
     monkeypatch.setattr(cells, "LONG_SERIES", 1)
     for size in (1, 2, 7, 31, 50, 64, 97, 150, 333):
-        monkeypatch.setattr(json_slices, "SLICE_BYTES", size)
+        monkeypatch.setattr(slices, "SLICE_BYTES", size)
         assert read(path) == whole, size
 
 
@@ -90,8 +90,8 @@ def test_a_long_state_is_never_in_memory_as_text_or_as_objects(src, monkeypatch)
         {"step": n, **{f"rewards/criterion_{k}/mean": rng.random() for k in range(20)}} for n in range(2000)
     ]
     path = write_state(src, history)
-    monkeypatch.setattr(texts, "HELD_BYTES", 0)
-    monkeypatch.setattr(json_slices, "SLICE_BYTES", 16 * 1024)
+    monkeypatch.setattr(slices, "HELD_BYTES", 0)
+    monkeypatch.setattr(slices, "SLICE_BYTES", 16 * 1024)
     monkeypatch.setattr(cells, "LONG_SERIES", 1000)
     read(write_state(src / "imports", entries(3)))
     tracemalloc.start()
@@ -107,13 +107,13 @@ def test_a_long_state_is_never_in_memory_as_text_or_as_objects(src, monkeypatch)
 
 @pytest.fixture
 def long_states(monkeypatch):
-    monkeypatch.setattr(texts, "HELD_BYTES", 0)
-    monkeypatch.setattr(json_slices, "SLICE_BYTES", 64)
+    monkeypatch.setattr(slices, "HELD_BYTES", 0)
+    monkeypatch.setattr(slices, "SLICE_BYTES", 64)
 
 
 def test_a_long_checkpoint_is_compared_and_not_parsed(src, long_states):
     def text(history):
-        return texts.StateText.read(described(write_checkpoint(src, history)))
+        return StateText.read(described(write_checkpoint(src, history)))
 
     longer = text(entries(12))
     parse_state(longer)
@@ -126,12 +126,12 @@ def test_a_long_checkpoint_is_compared_and_not_parsed(src, long_states):
 @pytest.mark.parametrize("is_deleted", [False, True])
 def test_a_long_state_that_changed_since_it_was_parsed_vouches_for_no_other(src, long_states, is_deleted):
     path = write_state(src, entries(12))
-    longer = texts.StateText.read(described(path))
+    longer = StateText.read(described(path))
     parse_state(longer)
     write_state(src, entries(12, seed=1))
     if is_deleted:
         path.unlink()
-    shorter = texts.StateText.read(described(write_checkpoint(src, entries(5, seed=1))))
+    shorter = StateText.read(described(write_checkpoint(src, entries(5, seed=1))))
     assert parse_as_start_of(shorter, longer) is None
 
 
@@ -176,19 +176,31 @@ def read_text_log(path):
     )
 
 
+@pytest.mark.parametrize("held_bytes", [0, slices.HELD_BYTES])
 @pytest.mark.parametrize("name", TEXT_LOGS)
-def test_a_text_log_reads_the_same_in_slices_of_any_size(src, monkeypatch, name):
+def test_a_text_log_reads_the_same_in_slices_of_any_size(src, monkeypatch, name, held_bytes):
     path = write_file(src / name, TEXT_LOGS[name])
     whole = read_text_log(path)
     assert whole.startswith("is ") == (name == "miscoded.jsonl")
+    monkeypatch.setattr(slices, "HELD_BYTES", held_bytes)
     monkeypatch.setattr(record_list, "LOOSE_VALUES", 0)
     monkeypatch.setattr(cells, "LONG_SERIES", 1)
     for size in (1, 7, 30):
-        monkeypatch.setattr(json_slices, "SLICE_BYTES", 3 * size)
+        monkeypatch.setattr(slices, "SLICE_BYTES", 3 * size)
         monkeypatch.setattr(record_list, "SLICE_RECORDS", size)
         monkeypatch.setattr(csv_numbers, "SLICE_CELLS", size)
         monkeypatch.setattr(stretches, "_PIECE", size)
         assert read_text_log(path) == whole, size
+
+
+@pytest.mark.parametrize("name", ["trainer_state.json", "trainer_log.jsonl"])
+def test_a_long_packed_file_is_refused_once_it_is_over_the_limit(src, lake, long_states, monkeypatch, name):
+    text = state_text(entries(100)) if "state" in name else lines(entries(100))
+    packed = write_file(src / "job" / f"{name}.gz", gzip.compress(text.encode()))
+    write_state(src / "short", entries(2))
+    monkeypatch.setattr(slices, "MAX_FILE_BYTES", packed.stat().st_size)
+    (problem,) = lake.ingest(src).rejected
+    assert problem.reason.startswith("unpacks to over the limit")
 
 
 def test_a_load_in_small_pieces_stores_the_same(src, lake, tmp_path, monkeypatch):
@@ -202,8 +214,8 @@ def test_a_load_in_small_pieces_stores_the_same(src, lake, tmp_path, monkeypatch
     lake.ingest(*sources, strict=True)
     assert lake.value("select count(*) from superseded") > 0
 
-    monkeypatch.setattr(texts, "HELD_BYTES", 0)
-    monkeypatch.setattr(json_slices, "SLICE_BYTES", 200)
+    monkeypatch.setattr(slices, "HELD_BYTES", 0)
+    monkeypatch.setattr(slices, "SLICE_BYTES", 200)
     monkeypatch.setattr(cells, "LONG_SERIES", 1)
     monkeypatch.setattr(pieces, "PIECE_POINTS", 7)
     monkeypatch.setattr(points, "_MOST_POINTS_COPIED", 0)

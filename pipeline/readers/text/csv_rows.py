@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, count, repeat
 
 from ..records import as_number
+from ..slices import line_slices
 from .dialects import plain, position_keys
-from .line_slices import line_slices
 from .metric_words import names_a_metric
 
 _DELIMITERS = ",;\t|"
@@ -68,7 +68,7 @@ class Rows:
 
 def split_rows(text: str) -> Rows | None:
     """None if there is no header with a step or epoch column."""
-    source = chain.from_iterable(io.StringIO(some, newline="") for some, _ in line_slices(text, "\n"))
+    source = chain.from_iterable(io.StringIO(some, newline="") for some in line_slices(text, "\n"))
     for number, line in zip(range(1, _MOST_LINES_ABOVE + 2), source, strict=False):
         for delimiter in filter(line.__contains__, _DELIMITERS):
             cells = _cells(line, delimiter)

@@ -14,8 +14,8 @@ from ...sources.files import HEAD_BYTES, Folder, SourceFile
 from ..base import Log, Reader
 from ..json_text import unwrapped
 from ..records import flatten
+from ..slices import head_of_long, line_slices, line_slices_in
 from .json_records import Records
-from .line_slices import line_slices
 from .logs import damaged_lines_warning
 from .metric_words import shows_training
 from .recognition import SAMPLE_RECORDS, is_log
@@ -84,22 +84,25 @@ _NAMES = {
 
 def _table_in(file: SourceFile) -> tuple[Records | None, str | None]:
     """The records, if there is any, and a warning of damaged lines."""
-    saved = file.read()
-    data = as_utf8(saved, marking=True)
+    if (saved := head_of_long(file)).startswith(b"{"):
+        listed, texts = [], line_slices_in(file)
+    else:
+        data = as_utf8(saved := file.read(), marking=True)
+        listed, texts = _as_array(data, is_whole=True), line_slices(_without_markdown(data), b"\n")
     damaged: list[int] = []
     miscoded: list[int] = []
 
     def parsed() -> Iterator[Record]:
         above = 0
-        for text, is_last in line_slices(unwrapped(data), b"\n"):
+        for text in texts:
             lines = text.splitlines()
-            found, bad = _parse(lines + [b""] * (not is_last or data.endswith((b"\n", b"\r"))))
+            found, bad = _parse(lines + [b""] * text.endswith((b"\n", b"\r")))
             damaged.extend(above + number for number in bad)
             miscoded.extend(above + number for number in bad if _is_in_another_encoding(lines[number - 1]))
             above += len(lines)
             yield from found
 
-    records = iter(_as_array(data, is_whole=True) or parsed())
+    records = iter(listed or parsed())
     first = next(records, None)
     table = None if first is None else Records.of(chain([first], records), file.name)
     # One such line may be damage. Several are the way in which the file was written.
@@ -108,6 +111,13 @@ def _table_in(file: SourceFile) -> tuple[Records | None, str | None]:
     if damaged and table is None:
         raise BadFile(f"has no line that is a JSON object (see line {damaged[0]}). Restore or exclude it.")
     return table, damaged_lines_warning(damaged, "no JSON object in UTF-8" if miscoded else "no JSON object")
+
+
+def _without_markdown(data: bytes) -> bytes:
+    """Its last line is ended if the file's is."""
+    if (text := unwrapped(data)) is data:
+        return data
+    return text.removesuffix(b"\n").removesuffix(b"\r") + b"\n" * data.endswith((b"\n", b"\r"))
 
 
 def _is_one_document(text: str, records: list[Record]) -> bool:

@@ -19,37 +19,43 @@ class _Alike(NamedTuple):
     """The records of a slice that have one set of keys."""
 
     rows: Sequence[int]
-    # For each key, its values as a pickle, which this process wrote. A number takes 9 bytes there.
-    columns: dict[str, bytes]
+    # For each key, where the pickle of its values lies.
+    columns: dict[str, slice]
 
 
-class _Folded(NamedTuple):
-    length: int
-    groups: list[_Alike]
+class _Folded:
+    """Records as columns, which this process pickled. A number takes 9 bytes there."""
 
-    @classmethod
-    def of(cls, records: list[Record]) -> "_Folded":
-        groups = []
+    def __init__(self, records: list[Record], pickles: bytearray) -> None:
+        self._length, self._pickles = len(records), pickles
+        self._groups: list[_Alike] = []
         for keys, rows in by_keys(records).items():
             columns = zip(*(records[row].values() for row in rows), strict=True)
-            groups.append(_Alike(array("i", rows), dict(zip(keys, map(pickle.dumps, columns), strict=True))))
-        return cls(len(records), groups)
+            self._groups.append(
+                _Alike(array("i", rows), dict(zip(keys, map(self._put, columns), strict=True)))
+            )
 
     def column(self, key: str) -> list[Any]:
-        values: list[Any] = [None] * self.length
-        for rows, columns in self.groups:
-            for row, value in zip(rows, pickle.loads(columns[key]) if key in columns else (), strict=False):
+        values: list[Any] = [None] * self._length
+        for rows, columns in (group for group in self._groups if key in group.columns):
+            for row, value in zip(rows, self._get(columns[key]), strict=True):
                 values[row] = value
         return values
 
     def unfolded(self) -> list[Record]:
-        records: list[Record] = [{} for _ in range(self.length)]
-        for rows, columns in self.groups:
-            for row, values in zip(
-                rows, zip(*map(pickle.loads, columns.values()), strict=True), strict=False
-            ):
+        records: list[Record] = [{} for _ in range(self._length)]
+        for rows, columns in self._groups:
+            for row, *values in zip(rows, *map(self._get, columns.values()), strict=True):
                 records[row].update(zip(columns, values, strict=True))
         return records
+
+    def _put(self, values: Sequence[Any]) -> slice:
+        start = len(self._pickles)
+        self._pickles += pickle.dumps(values)
+        return slice(start, len(self._pickles))
+
+    def _get(self, place: slice) -> Sequence[Any]:
+        return pickle.loads(self._pickles[place])
 
 
 class RecordList(Sequence[Record]):
@@ -59,8 +65,10 @@ class RecordList(Sequence[Record]):
         self._slices: list[list[Record] | _Folded] = []
         self._length, values, rest = 0, 0, iter(records)
         keys: dict[str, Any] = {}
+        # One block goes back to the system when it is freed, and many small ones do not.
+        pickles = bytearray()
         while some := list(islice(rest, SLICE_RECORDS)):
-            self._slices.append(some if values < LOOSE_VALUES else _Folded.of(some))
+            self._slices.append(some if values < LOOSE_VALUES else _Folded(some, pickles))
             keys |= dict.fromkeys(chain.from_iterable(by_keys(some)))
             self._length, values = self._length + len(some), values + sum(map(len, some))
         # In the order first seen.

@@ -4,20 +4,16 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import zip_longest
 from typing import Any
 from zlib import crc32
 
 from ....warehouse.errors import BadFile
 from ...sources.decoding import as_utf8
-from ...sources.files import MAX_FILE_BYTES, SourceFile
-from .. import json_slices
+from ...sources.files import SourceFile
+from .. import json_slices, slices
 from ..json_text import parse_json, unwrapped
 from .steps import Entries
-
-# A larger file is not held in memory, but read again to compare it.
-HELD_BYTES = 32 * 1024**2
 
 _HISTORY_OPENS = re.compile(rb'"log_history"\s*:\s*\[')
 _BARE_HISTORY_OPENS = re.compile(rb"\s*\[")
@@ -27,7 +23,7 @@ _TAKEN = "the entries that were parsed in slices"
 
 @dataclass(frozen=True)
 class StateText:
-    # All of the file, or the start of one that is too long to hold.
+    # All of the file, or the start of one that is too long to hold, which is read again to compare it.
     data: bytes
     history_start: int | None
     long_file: SourceFile | None = None
@@ -36,17 +32,15 @@ class StateText:
 
     @classmethod
     def read(cls, file: SourceFile) -> "StateText | None":
-        if HELD_BYTES < file.size <= MAX_FILE_BYTES:
-            head = file.head()
-            is_plain = json.detect_encoding(head) == "utf-8" and head.lstrip().startswith((b"{", b"["))
-            if is_plain and (start := _history_start(head)):
-                return cls(head[:start], start, file)
+        head = slices.head_of_long(file)
+        if head.lstrip().startswith((b"{", b"[")) and (start := _history_start(head)):
+            return cls(head[:start], start, file)
         data = unwrapped(as_utf8(file.read()))
         return cls(data, _history_start(data)) if data and not data.isspace() else None
 
     def parse(self) -> tuple[dict[str, Any], Entries]:
         """The state, and the entries of its history."""
-        is_long = self.long_file or len(self.data) > json_slices.SLICE_BYTES
+        is_long = self.long_file or len(self.data) > slices.SLICE_BYTES
         if self.history_start and is_long and (parsed := self._parse_in_slices()):
             return parsed
         state = _as_state(parse_json(as_utf8(self.long_file.read()) if self.long_file else self.data))
@@ -116,7 +110,7 @@ class StateText:
         """Both, cut down to the blocks around their first difference. None if this one goes on after."""
         ours, theirs, shared = self._blocks(), longer._blocks(), b""
         for own, other in zip_longest(ours, theirs, fillvalue=b""):
-            if own != other or len(own) < json_slices.SLICE_BYTES:
+            if own != other or len(own) < slices.SLICE_BYTES:
                 break
             shared = own
         else:
@@ -131,20 +125,16 @@ class StateText:
 
     def _blocks(self) -> Iterator[bytes]:
         """The text from the history's start on."""
-        start, size = self.history_start or 0, json_slices.SLICE_BYTES
+        start, size = self.history_start or 0, slices.SLICE_BYTES
         if not self.long_file:
             yield from (self.data[at : at + size] for at in range(start, len(self.data), size))
             return
         with self.long_file.open() as file:
             is_as_before = file.read(start) == self.data
-            for number, block in enumerate(iter(partial(file.read, size), b"")):
+            for number, block in enumerate(slices.blocks_in(file)):
                 checksum = crc32(block)
                 if not is_as_before or self._checksums.setdefault(number, checksum) != checksum:
                     raise BadFile("was rewritten while it was read. The next load reads it again.")
-                if number * size > MAX_FILE_BYTES:
-                    raise BadFile(
-                        f"unpacks to over the limit of {MAX_FILE_BYTES:,} bytes. Split it or exclude it."
-                    )
                 yield block
 
 
