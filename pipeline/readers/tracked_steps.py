@@ -48,7 +48,7 @@ def on_their_axes(cells: Cells, own_steps: Ints, declared: Mapping[str, str]) ->
     for axis in {*declared.values(), *_STEP_KEYS}:
         if (steps := logged.as_steps(axis)) is not None:
             usable[axis] = steps
-    declared_for = {key: _declared_axis(key, declared) for key in keys}
+    declared_for = _declared_axes(keys, declared)
     stand_ins = _stand_ins(logged, declared_for)
     usable = {axis: steps for axis, steps in usable.items() if axis not in stand_ins}
     for axis in filter(None, stand_ins.values()):
@@ -105,14 +105,16 @@ def _flat(key: str) -> str:
     return key.replace(".", "/")
 
 
-def _declared_axis(key: str, declared: Mapping[str, str]) -> str | None:
-    fitting = [
-        name
-        for name in declared
-        if _flat(name) == _flat(key) or (name.endswith("*") and _flat(key).startswith(_flat(name[:-1])))
-    ]
-    best = max(fitting, key=lambda name: (not name.endswith("*"), len(name)), default=None)
-    return None if best is None else declared[best]
+def _declared_axes(keys: list[str], declared: Mapping[str, str]) -> dict[str, str | None]:
+    """Each key's axis: that of its name, else that of the longest prefix that it has."""
+    named = {_flat(name): axis for name, axis in reversed([*declared.items()]) if not name.endswith("*")}
+    globs = sorted((name for name in declared if name.endswith("*")), key=len, reverse=True)
+    prefixes = [(_flat(name[:-1]), declared[name]) for name in globs]
+
+    def axis_of(key: str) -> str | None:
+        return named.get(key) or next((axis for prefix, axis in prefixes if key.startswith(prefix)), None)
+
+    return {key: axis_of(_flat(key)) for key in keys}
 
 
 class _Logged:

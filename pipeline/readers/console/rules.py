@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf)\b)"
+_NUMBER = r"[-+]?(?:(?:\d++\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf)\b)"
 # One that is followed by a quote or a backslash is part of a string, as in a notebook or a data set.
 # Before a comma or a bracket it is part of a list, such as a printed log_history.
 _DICT = r"""\{(?P<pairs>['"](?:[^{}]++|\{[^{}]*+\})*+)\}(?![\\"'\]]|, \{)"""
@@ -82,7 +82,9 @@ def rules_with(own: Iterable[Mapping[str, Any]]) -> Rules:
             writer,
             [rule.get("contains") or ""],
             re.compile(rule["pattern"]),
-            re.compile(rule.get("pair") or rf"([A-Za-z_][\w/@.-]*)['\"]?\s*[:=]\s*['\"]?({_NUMBER})"),
+            re.compile(
+                rule.get("pair") or rf"([A-Za-z_][\w/@.-]{{0,200}}+)['\"]?\s*[:=]\s*['\"]?({_NUMBER})"
+            ),
             rule.get("split") or "train",
         )
         for rule in own

@@ -171,11 +171,14 @@ def _below_frames(block: str) -> Iterator[tuple[int, int]]:
     """The span of the first line of each traceback that is not indented."""
     reached = 0
     for start, end in spans_with(block, [_TRACEBACK]):
-        while start >= reached and (stop := block.find("\n", end + 1)) >= 0:
+        if start < reached:
+            continue
+        while (stop := block.find("\n", end + 1)) >= 0:
             if line_at(block, end + 1, stop).text[:1].strip():
-                reached = end + 1
-                yield reached, stop
+                yield end + 1, stop
+                break
             end = stop
+        reached = end + 1
 
 
 def _is_exception(text: str) -> bool:

@@ -21,7 +21,7 @@ def launches_of(events: Sequence[Event], writer: Writer) -> Iterator[Launch]:
         own = [event for event in own if not isinstance(event, Draw) or event.total == total]
         settings = settings_in(own)
         is_placed = give_steps(own, counted)
-        counted = [] if is_placed else [*counted, *records]
+        counted = [] if is_placed else [*counted, *filter(is_training, records)]
         launch = Launch(records, writer.step_unit if is_placed else COUNTED, settings=settings)
         launch.is_finished = any(map(is_closing, records))
         launch.ended_because = cause_in(own[_last_sign_of_life(own) :])

@@ -27,7 +27,7 @@ def is_closing(record: Record) -> bool:
 def give_steps(events: Sequence[Event], counted_before: Sequence[Record]) -> bool:
     """Sets each record's step, and says whether it is the true one. If not, it counts the training entries.
 
-    `events` have the training's bar and no other. `counted_before` are the records of earlier launches.
+    `events` have the training's bar and no other. `counted_before` are earlier launches' training entries.
     """
     records = [event for event in events if isinstance(event, Record)]
     draws = [event for event in events if isinstance(event, Draw)]
@@ -140,10 +140,9 @@ def _steps_per_epoch(
     return (examples / batch, batch / examples) if examples and batch else None
 
 
-def _counted(records: Sequence[Record], before: Sequence[Record]) -> Steps:
+def _counted(records: Sequence[Record], earlier: Sequence[Record]) -> Steps:
     """A resumed launch counts on from where its first epoch lies."""
     epochs = [record.epoch or 0 for record in records if is_training(record)]
-    earlier = [record for record in before if is_training(record)]
     count = 0
     if epochs and earlier and epochs[0] > (earlier[0].epoch or 0):
         at = bisect_left(earlier, epochs[0], key=lambda record: record.epoch or 0)

@@ -105,7 +105,7 @@ def _layout(tags: list[str], repeated: bool, source_format: str) -> tuple[list[S
     own = [tag for tag in tags[first:] if _TAG.fullmatch(tag)]
     split, dataset = classify_entry([key_of_tag(tag) for tag in own if tag != EPOCH], repeated)
     series = [
-        Series(split, dataset, tag, source_format) if index >= first and tag in own else apart
+        Series(split, dataset, tag, source_format) if index >= first and _TAG.fullmatch(tag) else apart
         for index, (tag, apart) in enumerate(zip(tags, series_of_keys(tags, source_format), strict=True))
     ]
     return series, [0, first]

@@ -1,5 +1,6 @@
 """What W&B recorded of one launch, and its log."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,6 +44,8 @@ class Launch:
     rows: list[dict[str, Any]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     _has_odd_steps: bool = False
+    # Sorted, so that the keys of one group lie together. Some may have left the summary.
+    _summary_keys: list[str] = field(default_factory=list)
 
     def take(self, record: Any) -> None:
         """A record of a .wandb file."""
@@ -85,14 +88,19 @@ class Launch:
     def _summarize(self, changes: Any) -> None:
         # Newer versions repeat each row here.
         updates = () if changes.update and changes.update[0].latest_from_history else changes.update
+        keys = self._summary_keys
         for item in (*updates, *changes.remove):
             name = decode_field(b"/".join(item.nested_key) or item.key)
             self.summary.pop(name, None)
             if item.value_json[:1] in (b"", b"{"):
-                self.summary = {
-                    key: one for key, one in self.summary.items() if not key.startswith(f"{name}/")
-                }
-        self.summary |= values_of(updates)
+                group = slice(bisect_left(keys, f"{name}/"), bisect_left(keys, f"{name}0"))  # 0 follows /
+                for key in keys[group]:
+                    self.summary.pop(key, None)
+                del keys[group]
+        for key, value in values_of(updates).items():
+            self.summary[key], at = value, bisect_left(keys, key)
+            if keys[at : at + 1] != [key]:
+                keys.insert(at, key)
 
     def _configure(self, changes: Any) -> None:
         for item in (*changes.update, *changes.remove):
