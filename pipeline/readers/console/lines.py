@@ -13,7 +13,7 @@ CURSOR_UP = "\x1b[A"
 _BLOCK_BYTES = 1024**2
 _LONGEST_LINE = 256 * 1024
 _COLOUR = re.compile(r"\x1b\[(?!A)[\d;?]*[A-Za-z]|\x00+")
-_NOT_ASCII = bytes(range(0x80, 0x100))
+_LAST_CHARACTER = re.compile(rb"(?:[\xc0-\xff][\x80-\xbf]{0,3})?\Z")
 # Of torchrun, mpirun, srun --label and Ray. An actor's process id is no rank: a relaunch has another.
 _PREFIX = re.compile(
     r"(?:\[(?P<torchrun>(?:rank|default) ?\d+)\]:? ?|\[\d+,(?P<mpi>\d+)\]<std(?:out|err)>: ?"
@@ -40,7 +40,7 @@ def blocks_of(stream: BinaryIO, limit: float = float("inf")) -> Iterator[str]:
         limit -= len(data)
         data = held + data
         # The block may end inside a character.
-        spare = len(data[-64:]) - len(data[-64:].rstrip(_NOT_ASCII)) if encoding == "utf-8" else len(data) % 2
+        spare = len(_LAST_CHARACTER.findall(data[-4:])[0]) if encoding == "utf-8" else len(data) % 2
         held = data[len(data) - spare :]
         text = unfinished + decode_marking(data[: len(data) - spare], encoding).removeprefix("\ufeff")
         text = text.replace("\r", "\n")

@@ -16,8 +16,9 @@ from ..records import as_number
 from .lines import Line
 from .rules import LineRule
 
+# A bracket that is never closed takes the rest, or its end would be searched for again from each later one.
 _ITEM = re.compile(
-    r"""['"]([^'"]+)['"]: (?:'([^']*)'|"([^"]*)"|(\{[^{}]*\}|\[[^\]]*\]|[\w.]+\([^)]*\)|[^,]+))"""
+    r"""['"]([^'"]+)['"]: (?:'([^']*)'|"([^"]*)"|(\{[^{}]*\}|\[[^\]]*\]?|[\w.]+\([^)]*\)?|[^,]+))"""
 )
 # np.float64(0.5), tensor(0.5, device='cuda:0'), tensor([0.5]), and 7,432
 _WRAPPED = re.compile(r"(?:np\.\w+|tensor|array)\(\[?([^\s,\[\]()]+)\]?(?:, \w+=.*)?\)")
@@ -80,7 +81,7 @@ def record_of(line: Line, rule: LineRule, match: re.Match[str]) -> Record | None
         _shape(rule, tuple(printed), split, dataset),
         values,
         whole_number(step),
-        epoch if isinstance(epoch, float) and abs(epoch) < _LARGEST_STEP else None,
+        epoch if isinstance(epoch, float) and _is_countable(epoch) else None,
         whole_number(planned),
         line.rank,
         _seconds(line.text[: match.start() or 40]),
@@ -90,6 +91,11 @@ def record_of(line: Line, rule: LineRule, match: re.Match[str]) -> Record | None
 def whole_number(text: str) -> int | None:
     digits = text.strip().replace(",", "")
     return int(digits) if digits.isdecimal() and len(digits) < 17 and int(digits) < _LARGEST_STEP else None
+
+
+def _is_countable(epoch: float) -> bool:
+    """Steps are worked out from epochs, and no count of them gives one beyond these limits."""
+    return epoch == 0 or 1 / _LARGEST_STEP < abs(epoch) < _LARGEST_STEP
 
 
 @lru_cache(maxsize=4096)

@@ -37,6 +37,8 @@ class RecordFile:
         self._crc = value
         self._stream, self._size = stream, size
         self._record_bytes: dict[bytes, int] = {}
+        # How many bytes may be searched again, in records whose payload fails its checksum.
+        self._bytes_to_search = size + 4 * BLOCK_BYTES
         self.records = 0
         # Where the first damage is, and whether the file ends within a record.
         self.damaged_at: int | None = None
@@ -76,6 +78,11 @@ class RecordFile:
             self.damaged_at = (
                 offset + position if self.damaged_at is None else min(self.damaged_at, offset + position)
             )
+            # Another writer may have begun inside a record that was cut. Only a made-up file has many such.
+            self._bytes_to_search -= end - position
+            if self._bytes_to_search < 0 and end > position:
+                position = end
+                continue
             found = (match.start() for match in _MAY_BE_HEADER.finditer(data, position + 1))
             position = next((at for at in found if self._length(data, at)), size - header + 1)
         starts = np.array(headers, np.int64) + header

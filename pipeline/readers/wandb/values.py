@@ -12,6 +12,7 @@ from ...sources.decoding import decode_field
 from ..records import MAX_NESTING, flatten
 
 _TYPE = "_type"
+_MOST_NAMESAKES = 100
 
 
 def values_of(items: Sequence[Any]) -> dict[str, Any]:
@@ -31,10 +32,7 @@ def values_of(items: Sequence[Any]) -> dict[str, Any]:
     if of_media or len(row) < len(keys):
         row = {}
         for position in sorted(set(range(len(keys))) - of_media):
-            key = keys[position]
-            while key in row:  # {"a/b": 1, "a": {"b": 2}} must keep both
-                key += "/"
-            row[key] = values[position]
+            row[_free_key(keys[position], row)] = values[position]
     return without_media(row) if b"{" in joined else row
 
 
@@ -48,6 +46,15 @@ def value_of(text: bytes) -> Any:
         return from_json(text)
     except ValueError:
         return decode_field(text)
+
+
+def _free_key(key: str, row: Mapping[str, Any]) -> str:
+    """{"a/b": 1, "a": {"b": 2}} must keep both."""
+    for _ in range(_MOST_NAMESAKES):
+        if key not in row:
+            return key
+        key += "/"
+    raise BadFile(f"has a record with one key over {_MOST_NAMESAKES} times. Copy it again, or exclude it.")
 
 
 def _pruned(row: Mapping[str, Any], depth: int) -> dict[str, Any]:
@@ -68,8 +75,9 @@ def _is_media(value: Any) -> bool:
 @lru_cache(maxsize=256)
 def _keys(paths: tuple[tuple[bytes, ...], ...]) -> tuple[list[str], frozenset[int]]:
     """And the positions of the leaves of media. A key such as `completions/mean_length` is no leaf."""
-    media = [path[:-1] for path in paths if path[1:] and path[-1] == _TYPE.encode()]
-    leaves = (at for at, path in enumerate(paths) if any(path[: len(one)] == one for one in media))
+    media = {path[:-1] for path in paths if path[1:] and path[-1] == _TYPE.encode()}
+    depths = set(map(len, media))
+    leaves = (at for at, path in enumerate(paths) if any(path[:depth] in media for depth in depths))
     return [decode_field(b"/".join(path)) for path in paths], frozenset(leaves)
 
 

@@ -151,3 +151,19 @@ def test_damage_in_an_old_folder_is_named(src):
     log = read(history)
     assert points(log) == {"loss": [(0, 1), (2, 1 / 3), (3, 0.25)]}
     assert "the first line 2" in log.warning and "without wandb-summary.json" in log.warning
+
+
+def test_a_key_that_a_record_repeats_without_end_is_refused(src, lake):
+    write_launch(src, [message(2, *items({"loss": 1}) * 101)])
+    (problem,) = lake.ingest(src).rejected
+    assert "one key over 100 times" in problem.reason
+
+
+def test_a_group_in_the_summary_replaces_its_own_keys_and_no_others(src, lake):
+    first = {"a": {"old": 1, "deep": {"old": 2}}, "a0": 3, "ab": {"kept": 4}}
+    write_launch(
+        src, [*rows([{"loss": 1}]), message(3, *items(first)), message(3, *items({"a": {"new": 5}}))]
+    )
+    lake.ingest(src)
+    closing = lake.rows("select raw_key, value from metrics where split = 'summary' order by value")
+    assert closing == [("a0", 3), ("ab/kept", 4), ("a/new", 5)]
