@@ -26,10 +26,7 @@ class GroupedRows:
         self._groups, self._starts = groups[order], starts[order]
         self._lengths = np.diff(starts, append=len(keys))[order]
 
-    def of(self, group: int) -> pl.Series:
-        return self._rows(slice(*self._groups.searchsorted(np.array([group, group + 1], self._groups.dtype))))
-
-    def of_all(self, is_wanted: NDArray[np.bool_]) -> pl.Series:
+    def of(self, is_wanted: NDArray[np.bool_]) -> pl.Series:
         """`is_wanted` has an element for each group."""
         return self._rows(is_wanted[self._groups])
 

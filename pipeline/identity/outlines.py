@@ -42,7 +42,7 @@ def set_outlines(logs: Sequence[RunLog]) -> None:
         _leaders(choices, first, varies) for first, (_, choices) in zip(first_keys, layouts, strict=True)
     ]
     leading[[key for own in leaders for key in own]] = True
-    curves = points.select("step", "value")[by_key.of_all(leading)]
+    curves = points.select("step", "value")[by_key.of(leading)]
     steps, values = curves["step"].to_numpy(), curves["value"].cast(pl.Float32).fill_null(np.nan).to_numpy()
     bounds = np.append(0, np.cumsum(keys["points"].to_numpy() * leading, dtype=np.int64)).tolist()
     for log, own, figures in zip(logs, leaders, _per_log(keys), strict=True):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
+import numpy as np
 import polars as pl
 
 from ..identity.runs import Run
@@ -66,10 +67,12 @@ class _StandingSteps:
         self._points = points
 
     def __getitem__(self, key: int) -> list[int]:
-        rows = self._by_key.of(key)
-        stands = self._points["reason"].gather(rows).is_null()
-        return self._points["step"].gather(rows).filter(stands).to_list()
+        steps, starts = self._by_key
+        return steps[starts[key] : starts[key + 1]].tolist() if key + 1 < len(starts) else []
 
     @cached_property
-    def _by_key(self) -> GroupedRows:
-        return GroupedRows(self._points["key"])
+    def _by_key(self) -> tuple[np.ndarray, list[int]]:
+        key, step, stands = self._points["key"], self._points["step"], self._points["reason"].is_null()
+        order = (rows.filter(stands.gather(rows)) for rows in GroupedRows(key).pieces())
+        steps = np.concatenate([step.gather(rows).to_numpy() for rows in order])
+        return steps, [0, *np.bincount(key.filter(stands).to_numpy()).cumsum().tolist()]
