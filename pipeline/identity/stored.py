@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -60,7 +61,8 @@ def restore(
         notes[log_id].append(Note(*note))
     memories = {row["log_id"]: json.loads(row["memory"]) for row in rows}
     own = {axis: [log_id for log_id, one in memories.items() if one[axis]] for axis in ("timed", "elapsed")}
-    shifts = {log_id: one.get("entry_shift", 0) for log_id, one in memories.items()}
+    shifts = {log_id: one["entry_shift"] for log_id, one in memories.items() if "entry_shift" in one}
+    shift = pl.col("log_id").replace_strict(shifts, default=0, return_dtype=pl.Int64) if shifts else 0
     # Standing points last: of two at one step, the later stands.
     stored = pl.concat(as_logged(tables[table.name], "log_id") for table in (COPIES, SUPERSEDED, METRICS))
     points = frames_by(
@@ -68,7 +70,7 @@ def restore(
             # Times that were lent or derived will be so again.
             pl.when(pl.col("log_id").is_in(own["timed"])).then("wall_time"),
             pl.when(pl.col("log_id").is_in(own["elapsed"])).then("elapsed_seconds"),
-            pl.col("entry") - pl.col("log_id").replace_strict(shifts, default=0, return_dtype=pl.Int64),
+            pl.col("entry") - shift,
         ),
         "log_id",
     )
@@ -108,19 +110,31 @@ def as_logged(data: pa.Table, *columns: str) -> pl.DataFrame:
 
 
 def frames_by(points: pl.DataFrame, column: str) -> dict[str, PointFrame]:
-    """The points of `as_logged` for each value of a column, in the order logged."""
-    names = [column, *Series._fields]
-    series = points.select(names).unique(maintain_order=True)
+    """The points of `as_logged` for each value of a column. Those of a series are in the order logged."""
+    names, entry = [column, *Series._fields], pl.col("entry")
+    # A series is stored in one stretch of rows or in few, so only the first row of each is looked up.
+    codes = pl.col(names).to_physical()
+    opens = points.select(pl.any_horizontal(codes.ne_missing(codes.shift()))).to_series()
+    starts = opens.arg_true().to_numpy().astype(np.int64)
+    lengths = np.diff(starts, append=len(points))
+    heads = points.select(*names, "entry")[starts].with_columns(last=points["entry"][starts + lengths - 1])
+    series = heads.select(names).unique(maintain_order=True)
     series = series.with_columns(series=pl.int_range(pl.len(), dtype=pl.UInt32).over(column))
-    rows = (
-        points.join(series, on=names, maintain_order="left")
-        .with_columns(text=pl.lit(None, pl.String))
-        .sort("entry", maintain_order=True)
-    )
+    heads = heads.join(series, on=names, maintain_order="left")
+    rows = points.with_columns(
+        series=heads["series"].to_numpy().repeat(lengths), text=pl.lit(None, pl.String)
+    ).select(column, *point_schema())
+    if (
+        heads.select((entry < pl.col("last").shift().over(names)).any()).item()
+        or points.select(((entry < entry.shift()) & ~opens).any()).item()
+    ):
+        rows = rows.sort("entry", maintain_order=True)
     listed: dict[str, list[Series]] = defaultdict(list)
     for owner, *one, _ in series.iter_rows():
         listed[owner].append(Series(*one))
-    parts = rows.select(column, *point_schema()).partition_by(column, as_dict=True, include_key=False)
+    if len(listed) == 1:
+        return {owner: PointFrame(tuple(own), rows.drop(column)) for owner, own in listed.items()}
+    parts = rows.partition_by(column, as_dict=True, include_key=False)
     return {owner: PointFrame(tuple(listed[owner]), part) for (owner,), part in parts.items()}
 
 
