@@ -89,6 +89,8 @@ class Facts:
     sampled: bool = False
     # The hashes by which format 1 knew a forgotten run whose points it had dropped.
     legacy_hashes: tuple[int, ...] = ()
+    # Where its file was read up to, if that ends with this log and holds all of it.
+    bookmark: str | None = None
 
 
 class Outline(NamedTuple):

@@ -173,6 +173,7 @@ class _Pool:
     def _extend(self, log: RunLog, stretch: RunLog, points: PointFrame, declares: bool = True) -> None:
         self._taken.add(log)
         log.facts.in_file = None if points is stretch.points else len(stretch.points)
+        log.facts.bookmark = stretch.facts.bookmark
         if points is stretch.points:
             log.notes = [] if log.held_in <= {stretch.file} else log.notes
             log.facts.counted_from = stretch.facts.counted_from
@@ -216,6 +217,8 @@ def _update(log: RunLog, fresh: RunLog, points: PointFrame, declares: bool) -> N
         log.points, log.outline, log.facts.sampled = points, fresh.outline, False
         if points is not fresh.points:
             set_outlines([log])
+    elif points is fresh.points and fresh.outline.has_elapsed and not log.outline.has_elapsed:
+        log.points, log.outline = points, fresh.outline  # a capture's clock is not always stored
     if not log.held_in - fresh.links.keys():
         log.path, log.facts.loose = fresh.path, fresh.facts.loose
     elif log.is_state and not fresh.facts.loose:

@@ -11,6 +11,7 @@ from ..points import PointFrame
 from ..readers.trainer.results import FORMAT as RESULTS
 from ..workers.reading import Reading
 from .closing import close_late_evaluations, reopen_late_evaluations
+from .continuing import continue_logs, drop_stale_bookmarks
 from .group import group
 from .launches import Partners, number_launches, partners_of, rewinds
 from .logs import RunLog
@@ -32,6 +33,7 @@ def settle(
     fresh = [log for reading in readings for log in reading.logs]
     for log in stored:
         reopen_late_evaluations(log)
+    continue_logs(stored, [one for reading in readings for one in reading.continuations])
     set_outlines([*stored, *fresh])
     homes = _recognised(stored, readings)
     logs = [log for own in homes.values() for log in own]
@@ -59,6 +61,7 @@ def settle(
             changed += map(_sampled, run.logs)
     _describe_again(changed, runs, partners)
     _note_shifted_files(readings, runs)
+    drop_stale_bookmarks(runs)
     return runs
 
 
@@ -69,6 +72,7 @@ def _recognised(stored: Sequence[RunLog], readings: Sequence[Reading]) -> dict[s
     for log in stored:
         for file in (file for file in log.held_in if (file, log.tracker_id) in read or (file, None) in read):
             log.links[file] = log.links[file]._replace(held=False)
+            log.facts.bookmark = None
     follow_moves(stored, [log for reading in readings for log in reading.logs])
     # A database of thousands of runs is one directory, whose runs have nothing to do with one another.
     known: dict[tuple[str, str | None], list[RunLog]] = defaultdict(list)

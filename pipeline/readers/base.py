@@ -51,6 +51,9 @@ class Log:
     last_line: str | None = None
     # How many GPUs its machine had.
     machine_gpus: int | None = None
+    # For the readers of growing.py: what was decided by all records, and must be so in an excerpt
+    # too. None if more records of the same kinds could still tip a decision.
+    decisions: frozenset[str] | None = field(default=None, repr=False)
 
 
 class Reader:

@@ -32,6 +32,8 @@ def real_steps(
 ) -> Ints:
     """The step of each point. `feeds` gives its series, whose points are in the order logged.
 
+    It is `step` itself if that rises throughout. If not, later points may change the answer.
+
     `zero_is_none`: the writer stores a step that was left out as 0.
     """
     order = np.argsort(feeds, kind="stable")

@@ -79,6 +79,7 @@ class _Fields(BaseModel):
     warning: _Text
     open_ended: bool = Field(strict=False, description="True or False")
     purge_step: _Step
+    decisions: None = Field(description="None")
 
     @field_validator(
         "steps_done", "steps_planned", "best_step", "purge_step", "best_value", "started_at", mode="before"

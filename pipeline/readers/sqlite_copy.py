@@ -8,10 +8,12 @@ import os
 import re
 import shutil
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from ...warehouse.errors import BadFile
 from ..sources.decoding import decode_field
@@ -70,6 +72,36 @@ def opened_copy(file: SourceFile) -> Iterator[sqlite3.Connection]:
 def tables_of(database: sqlite3.Connection) -> set[str]:
     """Without its views, which could be queries that never end."""
     return {name for (name,) in database.execute("select name from sqlite_master where type = 'table'")}
+
+
+def rows_by_run(
+    database: sqlite3.Connection,
+    run: str,
+    columns: Sequence[str],
+    last: str = "null",
+    only: str | None = None,
+) -> Iterator[tuple[Any, Any, str, list[bytes]]]:
+    """Each value of `run` in `metrics`, with `last` of its last row, its rowids, and each column as a text.
+
+    SQLite makes those texts several times faster than the rows are decoded.
+    """
+
+    def found(*texts: str) -> Iterator[tuple[Any, Any, str, list[bytes]]]:
+        query = (
+            f"select {run}, {last}, max(rowid), group_concat(rowid), {', '.join(texts)} from metrics "
+            f"where ?1 is null or {run} = ?1 group by 1 order by 1"
+        )
+        for key, own, _, rowids, *rest in database.execute(query, [only]):
+            yield key, own, rowids, [text or b"" for text in rest]
+
+    done = 0
+    try:
+        for one in found(*(f"cast(group_concat(ifnull({column}, '-')) as blob)" for column in columns)):
+            yield one
+            done += 1
+    except sqlite3.DataError:
+        # A text would be over SQLite's limit of 1 GB. With one that never comes again, a run is read whole.
+        yield from islice(found("randomblob(16)"), done, None)
 
 
 @contextmanager

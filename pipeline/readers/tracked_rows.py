@@ -28,11 +28,11 @@ def placed_rows(
     if not len(cells.value):
         return Placed(cells, cells.entry, np.full(len(rows), np.nan), []), times
     placed = on_their_axes(cells, np.array([row["_step"] for row in rows], np.int64), declared_axes)
-    cells, step, _, axes = placed
+    cells, step, _, axes, _ = placed
     if TRAINER_STEP not in axes and "trainer/global_step" not in axes:
         order = cells.entry.astype(np.float64)
         step = real_steps(cells.series, cells.feeds, step, cells.value, order, zero_is_none=False)
-    return placed._replace(step=step), times
+    return placed if step is placed.step else placed._replace(step=step, decisions=None), times
 
 
 def is_own(key: str) -> bool:

@@ -38,6 +38,8 @@ class Placed(NamedTuple):
     epoch: Floats
     # The axes in use, the one with the most points first.
     axes: list[str]
+    # As a Log has them.
+    decisions: frozenset[str] | None = None
 
 
 def on_their_axes(cells: Cells, own_steps: Ints, declared: Mapping[str, str]) -> Placed:
@@ -75,7 +77,23 @@ def on_their_axes(cells: Cells, own_steps: Ints, declared: Mapping[str, str]) ->
     kept = ~(cells.where(lambda one: _flat(one.raw_key) in in_use) & is_point)
     counts = np.bincount(axis_index[kept & is_point], minlength=len(axes))
     by_use = sorted(axes, key=lambda axis: -counts[axes.index(axis)])
-    return Placed(cells.take(kept), step[kept], logged.epochs(), by_use)
+    first = next((key for key in _STEP_KEYS if key in usable), "_step")
+    # Both of these go by a majority, which must be too clear for more rows to tip.
+    has_clear_default = all(declared_for[key] in usable for key in keys) or (
+        default == first and logged.counts_steps(default, usable[default], by_far=True)
+    )
+    has_clear_unit = len(set(map(unit_of, axes))) == 1 or 4 * counts.max() >= 3 * counts.sum()
+    decisions = {
+        *(
+            f"{key} on {axis}, as _step: {usable[axis] is own_steps}"
+            for key, axis in zip(keys, series_axes, strict=True)
+        ),
+        *(f"{name} declared on {axis}" for name, axis in declared.items()),
+        *(f"{axis} stood in for by {key}" for axis, key in stand_ins.items()),
+        *(f"epochs from {key}" for key in filter(None, [logged.epoch_key])),
+    }
+    settled = frozenset(decisions) if has_clear_default and has_clear_unit else None
+    return Placed(cells.take(kept), step[kept], logged.column(logged.epoch_key or "epoch"), by_use, settled)
 
 
 def _stand_ins(logged: "_Logged", declared_for: Mapping[str, str | None]) -> dict[str, str | None]:
@@ -123,6 +141,7 @@ class _Logged:
     def __init__(self, cells: Cells, own_steps: Ints) -> None:
         self._cells, self._own_steps = cells, own_steps
         self._keys = [_flat(series.raw_key) for series in cells.series]
+        self.epoch_key = next((key for key in _EPOCH_KEYS if key in self._keys), None)
 
     def column(self, key: str) -> Floats:
         cells = self._cells
@@ -141,10 +160,6 @@ class _Logged:
         cells = self._cells
         return bool(np.bincount(cells.feeds[cells.where(lambda one: one.raw_key in keys)]).max(initial=0) > 1)
 
-    def epochs(self) -> Floats:
-        key = next((key for key in _EPOCH_KEYS if key in self._keys), "epoch")
-        return self.column(key)
-
     def as_steps(self, key: str) -> Ints | None:
         """None unless the key is logged, and in whole numbers. A row without it takes the last value."""
         column, own = self.column(key), self._own_steps
@@ -160,16 +175,17 @@ class _Logged:
         # Before its first value nothing has been done yet, unless the launch is a resumed one.
         return np.where(last >= 0, values[last], values[0] if own[0] else 0).astype(np.int64)
 
-    def counts_steps(self, key: str, steps: Ints) -> bool:
+    def counts_steps(self, key: str, steps: Ints, by_far: bool = False) -> bool:
         """Whether a key that nobody declared an axis serves as one."""
         cells, own = self._cells, self._own_steps
         if steps is own:
             return True
         # Gaps show that the script passed a step of its own to log().
-        if np.median(np.diff(own, prepend=own[0] - 1)) > 1 or (np.diff(steps) < 0).any():
+        gap = np.quantile(np.diff(own, prepend=own[0] - 1), 0.75 if by_far else 0.5)
+        if gap > 1 or (np.diff(steps) < 0).any():
             return False
         others = cells.where(lambda one: _flat(one.raw_key) != key)
         series, step = cells.feeds[others], steps[cells.entry[others]]
         order = np.lexsort((step, series))
         repeated = (np.diff(series[order]) == 0) & (np.diff(step[order]) == 0)
-        return bool(repeated.sum() <= _MOST_REPEATED * len(order))
+        return bool(repeated.sum() <= _MOST_REPEATED * len(order) / (2 if by_far else 1))

@@ -3,7 +3,7 @@
 import hashlib
 import io
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, BinaryIO
 
 from .files import DOWNLOADS, MAX_FILE_BYTES, LocalStorage, SourceFile
@@ -118,7 +118,7 @@ class Excerpt(SourceFile):
 
     @classmethod
     def of(cls, file: SourceFile, content: bytes) -> "Excerpt":
-        return cls(**_described(file) | {"size": len(content)}, source=file, content=content)
+        return replace(cls(**_described(file), source=file, content=content), size=len(content))
 
     def open(self) -> BinaryIO:
         return io.BytesIO(self.content)

@@ -35,7 +35,11 @@ def prefetched(jobs: Sequence[HomeJob]) -> Iterator[HomeJob]:
                 yield job
                 continue
             sizes: list[int] = []
-            ahead.append((replace(job, changed=[_started(one, sizes, pool) for one in job.changed]), sizes))
+            # Of a file with a bookmark, little is needed.
+            changed = [
+                one if one.file.path in job.bookmarks else _started(one, sizes, pool) for one in job.changed
+            ]
+            ahead.append((replace(job, changed=changed), sizes))
             while (
                 len(ahead) + sum(len(own) for _, own in ahead) > _FILES_AHEAD
                 or sum(sum(own) for _, own in ahead) > _BYTES_AHEAD

@@ -9,17 +9,23 @@ import polars as pl
 
 from ..crawl.crawler import LOOSE, PARAMS, RESULTS, Candidate, recognise
 from ..crawl.jobs import HomeJob, Verdict, judging
+from ..identity.bookmarks import PROGRESS, bookmark_of
+from ..identity.continuing import Continuation
 from ..identity.logs import DECLARED, STATE, Facts, Link, Note, RunLog
+from ..identity.outlines import set_outlines
 from ..identity.params import as_params, source_name
 from ..params import redact_text, with_safe_keys
 from ..points import PointFrame
 from ..readers.base import Log, Reader
+from ..readers.growing import AppendOnlyReader, DatabaseReader
 from ..readers.stretches import launch_starts
 from ..readers.tracker_facts import CountedLog
 from ..readers.trainer import results
 from ..readers.trainer.state import is_checkpoint, parse_as_start_of, parse_state
 from ..readers.trainer.state_text import StateText
+from ..sources.excerpts import Sampled, is_sampled
 from ..sources.files import SourceFile, child_of, reject_lfs_pointer
+from .tails import AsStored, RunChooser, Tail, place_in, tail_of_file
 
 _NO_LOG = "is no training log in a known format."
 _STILL_EMPTY = "is empty. It is read again when it changes; if its job has ended, exclude it."
@@ -41,6 +47,8 @@ class Reading:
     # Of files that have parameters and no points.
     declarations: list[RunLog] = field(default_factory=list)
     empty_state: RunLog | None = None
+    # Of the files that were read only from their bookmarks on. These are not among `files`.
+    continuations: list[Continuation] = field(default_factory=list)
 
 
 class HomeReader:
@@ -60,12 +68,18 @@ class HomeReader:
                     self._read_file(candidate)
         self._read_states()
         plain = self._readings[None]
-        if not plain.files and not any(one.role in (PARAMS, RESULTS) for one in job.changed):
+        has_side_files = any(one.role in (PARAMS, RESULTS) for one in job.changed)
+        if not (plain.files or plain.continuations or has_side_files):
             del self._readings[None]
         return list(self._readings.values())
 
     def _read_file(self, candidate: Candidate) -> None:
         file, is_loose, readers = candidate.file, candidate.role == LOOSE, self._readers
+        marked = next(iter(self._job.bookmarks.get(file.path, {}).values()), None)
+        if marked and (tail := tail_of_file(candidate, marked, readers)):
+            self._continue(tail, file, is_loose)
+            self.verdicts[file.path] = Verdict("loaded", tail.growth.bookmark.warning)
+            return
         reader = (
             recognise(file, candidate.requested, readers.values()) if is_loose else readers[candidate.role]
         )
@@ -76,7 +90,7 @@ class HomeReader:
         if reader.format == STATE:
             self._states.append((file, is_loose))
             return
-        logs = [(log, self._stretches(log, file, reader, is_loose)) for log in reader.read(file)]
+        logs, decoded = self._logs_in(file, reader, is_loose)
         verdict = Verdict("empty", "holds no metrics. It is read again when it changes.")
         if tracked := {log.tracker_id for log, _ in logs if log.tracker_id}:
             self.tracked[file.path] = tracked
@@ -85,13 +99,12 @@ class HomeReader:
             self._readings[None].files.add(file.path)
         above: dict[tuple, float] = {}
         for log, stretches in logs:
-            verdict = Verdict("loaded", log.warning) if len(log.points) else verdict
-            if stretches and (
-                stretches[0].digest not in self._job.digests or file.path in self._job.unchanged
-            ):
-                reading = self._readings.setdefault(
-                    log.tracker_id, Reading(self._job, self.verdicts, log.tracker_id)
-                )
+            verdict = (
+                Verdict("loaded", log.warning) if len(log.points) or isinstance(log, AsStored) else verdict
+            )
+            is_wanted = log.tracker_id in decoded or file.path in self._job.unchanged
+            if stretches and (is_wanted or stretches[0].digest not in self._job.digests):
+                reading = self._reading_of(log.tracker_id)
                 reading.files.add(file.path)
                 (reading.logs if len(log.points) else reading.declarations).extend(stretches)
             for stretch in stretches:
@@ -100,12 +113,58 @@ class HomeReader:
                 above[place] = stretch.facts.order = max(stretch.facts.order, above.get(place, 0) + 0.001)
         self.verdicts[file.path] = verdict
 
-    def _stretches(self, log: Log, file: SourceFile, reader: Reader, is_loose: bool) -> list[RunLog]:
+    def _logs_in(
+        self, file: SourceFile, reader: Reader, is_loose: bool
+    ) -> tuple[list[tuple[Log, list[RunLog]]], Mapping[str | None, int]]:
+        """Each with its launches, and the digests of the runs of a database that were found to be needed."""
+        digests, places = {}, {}
+        if isinstance(reader, DatabaseReader):
+            found = reader.read_runs(file, chooser := RunChooser(self._job, file.path, reader.version))
+            digests, places = chooser.digests, chooser.places
+            for tail in chooser.tails:
+                self._continue(tail, file, is_loose)
+        elif isinstance(reader, AppendOnlyReader) and is_sampled(file):
+            found = list(reader.read(sampled := Sampled.of(file)))
+            places = {log.tracker_id: place_in(sampled.sample) for log in found[-1:]}
+        else:
+            found = reader.read(file)
+        logs = [
+            (log, self._stretches(log, file, reader, is_loose, digests.get(log.tracker_id))) for log in found
+        ]
+        for log, stretches in reversed(logs):
+            if (place := places.pop(log.tracker_id, None)) and len(log.points):
+                bookmark = bookmark_of(log, stretches, place)
+                stretches[-1].facts.bookmark = bookmark and str(bookmark)
+        return logs, digests
+
+    def _continue(self, tail: Tail, file: SourceFile, is_loose: bool) -> None:
+        stored, (added, bookmark) = tail.stored, tail.growth
+        excerpt = self._as_run_log(tail.log, file, stored.log_format, is_loose, file.name)
+        excerpt.facts.order = stored.began
+        set_outlines([excerpt])
+        self._reading_of(stored.tracker_id).continuations.append(
+            Continuation(
+                *(stored.log_id, file.path, file.modified),
+                None if added is None else apart_from_notes(added),
+                {name: getattr(excerpt.facts, name) for name in PROGRESS},
+                str(bookmark),
+                tail.digest,
+                [stored._replace(run_id="", log_id=""), excerpt.summary()],
+            )
+        )
+
+    def _reading_of(self, tracker_id: str | None) -> Reading:
+        return self._readings.setdefault(tracker_id, Reading(self._job, self.verdicts, tracker_id))
+
+    def _stretches(
+        self, log: Log, file: SourceFile, reader: Reader, is_loose: bool, digest: int | None
+    ) -> list[RunLog]:
         """A log for each launch."""
         if not len(log.points) and (log.tracker_id or not log.params):
             return []
         whole = self._as_run_log(log, file, reader.format, is_loose, source_name(self._job.home, file.path))
-        if log.tracker_id:
+        whole.digest = digest
+        if log.tracker_id and digest is None:
             described = repr(
                 (file.path, reader.version, log.points.series, replace(log, points=PointFrame.empty()))
             )

@@ -99,7 +99,9 @@ def _read(jobs: list[HomeJob], batch: Batch, result: BatchResult) -> list[Readin
     set_outlines([log for reading in waiting for log in reading.logs])
     for reading in waiting:
         files = frozenset(reading.files.union(one.file.path for one in reading.job.changed))
+        files |= {one.file for one in reading.continuations}
         summaries = [log.summary() for log in reading.logs]
+        summaries += [summary for one in reading.continuations for summary in one.summaries]
         result.waiting.append(
             Waiting(reading.job.home, reading.tracker_id, files, summaries, pickle.dumps(reading))
         )

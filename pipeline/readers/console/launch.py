@@ -20,6 +20,10 @@ class Launch:
     settings: dict[str, str] = field(default_factory=dict)
     ended_because: str | None = None
     warning: str | None = None
+    # Whether more lines like these leave its records and their steps as they are.
+    is_settled: bool = False
+    # The steps between its training entries, if a bar gave them.
+    intervals: set[int] = field(default_factory=set)
 
 
 def settings_in(events: Iterable[Event]) -> dict[str, str]:

@@ -8,8 +8,10 @@ from typing import Any
 
 from ...params import flatten_params
 from ...points import DEFAULT_DATASET, PointFrame, Series
+from ...sources.excerpts import Excerpt
 from ...sources.files import HEAD_BYTES, Folder, SourceFile, child_of, name_of, parent_of
-from ..base import Log, NoLog, Reader
+from ..base import Log, NoLog
+from ..growing import AppendOnlyReader
 from ..keys import series_of
 from ..records import Layout, decode_records
 from ..trainer.state import classify_entry
@@ -30,7 +32,7 @@ _AXES = ("step", "epoch", "elapsed_seconds")
 _CUT_SHORT = "ends in a line of metrics that may be half-written. It is read once its line break follows."
 
 
-class ConsoleReader(Reader):
+class ConsoleReader(AppendOnlyReader):
     format = FORMAT
     # After every plug-in, both in being asked about a file and in a run.
     rank = 1000
@@ -57,6 +59,11 @@ class ConsoleReader(Reader):
                     "not searched. If it is a training log, use --include with its name."
                 )
         return False
+
+    def spliced(self, first: bytes, last: bytes) -> bytes | None:
+        """An entry's step is on the bar that is drawn after it, so the cut is where a bar is blanked."""
+        blanked = first.rfind(b"\r" + b" " * 20, len(first) // 2)
+        return super().spliced(first if blanked < 0 else first[:blanked] + b"\n", last)
 
     def read(self, file: SourceFile) -> Iterator[Log]:
         last = LastLine()
@@ -95,6 +102,7 @@ class ConsoleReader(Reader):
                 last_line=as_quote(last.text) or None
                 if launch is launches[-1] and not launch.is_finished
                 else None,
+                decisions=_decisions(launch, scan, isinstance(file, Excerpt)) if len(launches) == 1 else None,
             )
             entries += len(launch.records)
 
@@ -111,6 +119,20 @@ def captures_below(folder: Folder) -> list[str]:
     """The path of W&B's capture, which lies in a folder that the crawl does not enter."""
     is_launch = _OF_WANDB[0] in folder.subfolders and any(name.endswith(".wandb") for name in folder.files)
     return [child_of(folder.path, "/".join(_OF_WANDB))] * is_launch
+
+
+def _decisions(launch: Launch, scan: Scan, is_excerpt: bool) -> frozenset[str] | None:
+    if not launch.is_settled or not launch.records:
+        return None
+    # An excerpt has one longer interval, where its middle is missing.
+    if launch.intervals and len(launch.intervals) != 1 + is_excerpt:
+        return None
+    writer = launch.records[0].shape.rule.writer
+    rules = (event.shape.rule for event in scan.events if isinstance(event, Record))
+    # Another writer's few lines may yet become a log, which this one would give way to.
+    if writer.is_fallback and any(rule.proves and rule.writer is not writer for rule in rules):
+        return None
+    return frozenset([f"{writer.name}, at intervals of {min(launch.intervals, default=None)}"])
 
 
 def _is_cut(launch: Launch) -> bool:

@@ -52,8 +52,19 @@ def _closed(launch: Launch, own: Sequence[Event], after: Sequence[Event]) -> Lau
         steps = [record.step or 0 for record in launch.records]
         # Some count their steps from 0.
         launch.is_finished = steps[-1] + (min(steps) == 0) >= launch.steps_planned
+    launch.is_settled = _only_rise(launch.records)
     launch.settings, launch.ended_because = settings_in(own), cause_in(after)
     return launch
+
+
+def _only_rise(records: Sequence[Record]) -> bool:
+    """If not, a new line may be the twin of one that was printed long before."""
+    reached: dict[Shape, int] = {}
+    for record in records:
+        if (step := record.step or 0) <= reached.get(record.shape, -1):
+            return False
+        reached[record.shape] = step
+    return True
 
 
 def _losses(record: Record) -> str:

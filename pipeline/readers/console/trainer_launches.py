@@ -8,11 +8,11 @@ from .launch import COUNTED, Launch, cause_in, settings_in
 from .printed import Record, whole_number
 from .rules import Writer
 from .scan import Draw, Ending, Event, Setting
-from .trainer_steps import give_steps, is_closing, is_training
+from .trainer_steps import give_steps, intervals_on_the_bar, is_closing, is_training
 
 
 def launches_of(events: Sequence[Event], writer: Writer) -> Iterator[Launch]:
-    events = _without_repeats(list(_without_echoes(events)))
+    printed, events = len(events), _without_repeats(list(_without_echoes(events)))
     counted: list[Record] = []
     for start, stop in pairwise([0, *_starts(events), len(events)]):
         own = events[start:stop]
@@ -20,9 +20,12 @@ def launches_of(events: Sequence[Event], writer: Writer) -> Iterator[Launch]:
         total = _training_total(own)
         own = [event for event in own if not isinstance(event, Draw) or event.total == total]
         settings = settings_in(own)
+        states_steps = all(record.step is not None for record in records)
         is_placed = give_steps(own, counted)
         counted = [] if is_placed else [*counted, *filter(is_training, records)]
         launch = Launch(records, writer.step_unit if is_placed else COUNTED, settings=settings)
+        launch.intervals = set() if states_steps else intervals_on_the_bar(own, records)
+        launch.is_settled = len(events) == printed and (states_steps or bool(launch.intervals))
         launch.is_finished = any(map(is_closing, records))
         launch.ended_because = cause_in(own[_last_sign_of_life(own) :])
         if is_placed:

@@ -40,6 +40,22 @@ def give_steps(events: Sequence[Event], counted_before: Sequence[Record]) -> boo
     return bool(steps)
 
 
+def intervals_on_the_bar(events: Sequence[Event], records: Sequence[Record]) -> set[int]:
+    """Between the training entries, if each was printed on time and no other way to place them comes near."""
+    before, after = _around_records(events) or ([], [])
+    if [record.step for record in records] != after:
+        return set()
+    if before != after and _rise(records, before) and _are_regular(records, before):
+        return set()
+    for one, other in pairwise(records):
+        if not is_training(other) and (one.step, one.epoch) != (other.step, other.epoch):
+            return set()  # a buffer may have held it back
+    own = _of_training(records, after)
+    own = own[own[:1] == [1] :]
+    intervals = {other - one for one, other in pairwise(own)}
+    return intervals if min(intervals, default=0) > 0 and not own[0] % min(intervals) else set()
+
+
 def _as_stated(records: Sequence[Record]) -> Steps | None:
     training = list(filter(is_training, records))
     if not training or any(record.step is None for record in training):
@@ -54,8 +70,8 @@ def _by_the_bar(events: Sequence[Event], records: Sequence[Record], draws: Seque
     return min(choices, key=lambda steps: max(_misfit(records, steps, of_all=True), 0.5), default=None)
 
 
-def _beside_the_bar(events: Sequence[Event], records: Sequence[Record]) -> Steps | None:
-    """A fast bar skips steps, so it may lag before an entry. Right after, it has caught up."""
+def _around_records(events: Sequence[Event]) -> tuple[Steps, Steps] | None:
+    """What the bar showed before each, and after it. None if training was logged before any bar."""
     before, after, waiting, done, is_blanked = [], [], [], None, False
     for event in events:
         if isinstance(event, Draw):
@@ -70,8 +86,14 @@ def _beside_the_bar(events: Sequence[Event], records: Sequence[Record]) -> Steps
             before.append(done or 0)
             after.append(done or 0)
         is_blanked = isinstance(event, Blanked)
-    if done is None:
+    return None if done is None else (before, after)
+
+
+def _beside_the_bar(events: Sequence[Event], records: Sequence[Record]) -> Steps | None:
+    """A fast bar skips steps, so it may lag before an entry. Right after, it has caught up."""
+    if (around := _around_records(events)) is None:
         return None
+    before, after = around
     choices = [steps for steps in (after, before) if _rise(records, steps)]
     choices.sort(key=lambda steps: (not _are_regular(records, steps), round(_misfit(records, steps), 1)))
     # W&B keeps only the last state of a bar, and a buffer may have held one entry back at a time.

@@ -3,14 +3,15 @@
 import sqlite3
 import sys
 from collections.abc import Iterator
-from itertools import groupby
+from dataclasses import replace
+from functools import partial
 from math import copysign, inf, nan
-from operator import itemgetter
 
 from ...points import DEFAULT_DATASET
 from ...sources.files import SourceFile
 from ..base import Log, NoLog
-from ..sqlite_copy import opened_copy, tables_of
+from ..growing import RunReader, TrackedRun
+from ..sqlite_copy import opened_copy, rows_by_run, tables_of
 from ..tracker_facts import with_all_warnings
 from .run import Logged, MlflowRun
 
@@ -30,29 +31,39 @@ _RUNS = """
 """
 _PARAMS = "select run_uuid, cast(key as text), cast(value as text) from params order by rowid"
 _METRICS = """
-    select run_uuid, cast(key as text), timestamp, value, step, is_nan from metrics order by run_uuid, rowid
+    select cast(key as text), timestamp, value, step, is_nan
+    from metrics
+    where rowid in (select value from json_each(?))
+    order by rowid
 """
+_COLUMNS = ("key", "timestamp", "value", "step", "is_nan")
 
 
-def read_database(file: SourceFile) -> list[Log]:
+def read_database(file: SourceFile, logs_of: RunReader) -> list[Log]:
     with opened_copy(file) as database:
         if not _TABLES.issubset(tables_of(database)):
             raise NoLog("is an SQLite database, but not MLflow's.")
-        return with_all_warnings([run.as_log(file.path) for run in _runs(database)])
+        return with_all_warnings([log for run in _runs(database, file.path) for log in logs_of(run)])
 
 
-def _runs(database: sqlite3.Connection) -> Iterator[MlflowRun]:
+def _runs(database: sqlite3.Connection, path: str) -> Iterator[TrackedRun]:
     """Those that have metrics, one at a time."""
     runs = {row[0]: MlflowRun(*row) for row in database.execute(_RUNS)}
     for run_id, key, value in database.execute(_PARAMS):
         if run_id in runs and key is not None:
             runs[run_id].params[key] = value
-    for run_id, rows in groupby(database.execute(_METRICS), itemgetter(0)):
+    for run_id, _, rowids, texts in rows_by_run(database, "run_uuid", _COLUMNS):
         if run := runs.pop(run_id, None):
-            for _, key, milliseconds, value, step, is_nan in rows:
-                logged = Logged(milliseconds, _as_logged(value, is_nan), step or 0)
-                run.metrics.setdefault((key or "", DEFAULT_DATASET), []).append(logged)
-            yield run
+            yield TrackedRun(run.tracker_id, run, rowids, texts, partial(_decoded, database, run, path))
+
+
+def _decoded(database: sqlite3.Connection, run: MlflowRun, path: str, rowids: str) -> tuple[list[Log], bool]:
+    run = replace(run, metrics={})
+    for key, milliseconds, value, step, is_nan in database.execute(_METRICS, [rowids]):
+        logged = Logged(milliseconds, _as_logged(value, is_nan), step or 0)
+        run.metrics.setdefault((key or "", DEFAULT_DATASET), []).append(logged)
+    log = run.as_log(path)
+    return [log], not log.warning
 
 
 def _as_logged(value: float, is_nan: int) -> float:

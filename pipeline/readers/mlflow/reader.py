@@ -1,10 +1,11 @@
 """MLflow's two local stores: a folder for each run, or one SQLite database."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ...sources.files import Folder, SourceFile, child_of, name_of, parent_of
-from ..base import Log, Reader
+from ..base import Log
+from ..growing import DatabaseReader, RunReader
 from ..sqlite_copy import DATABASE_SUFFIXES, declares
 from .database import read_database
 from .files import META, RUN_ID, read_run
@@ -17,7 +18,7 @@ _EXPERIMENT_PARTS = ("datasets", "models", "traces", "tags")
 _EXPERIMENT_ID = re.compile(r"\d+")
 
 
-class MlflowReader(Reader):
+class MlflowReader(DatabaseReader):
     format = FORMAT
     rank = 5
     version = 2
@@ -47,10 +48,10 @@ class MlflowReader(Reader):
     def recognises(self, file: SourceFile, head: bytes, requested: bool) -> bool:
         return declares(file, head, _SCHEMA)
 
-    def read(self, file: SourceFile) -> Iterable[Log]:
+    def read_runs(self, file: SourceFile, logs_of: RunReader) -> Sequence[Log]:
         if file.name == META:
-            return read_run(file.storage.describe(file.path))
-        return read_database(file) if file.head() else ()
+            return list(read_run(file.storage.describe(file.path)))
+        return read_database(file, logs_of) if file.head() else ()
 
 
 def _is_run(folder: Folder) -> bool:

@@ -51,6 +51,10 @@ class MlflowRun:
     params: dict[str, str] = field(default_factory=dict)
     metrics: Metrics = field(default_factory=dict)
 
+    @property
+    def tracker_id(self) -> str:
+        return f"{FORMAT}/{self.run_id}"
+
     def as_log(self, path: str, warning: str | None = None) -> Log:
         params, by_trainer = params_of(self.params), is_trainer_config(self.params)
         metrics = {
@@ -64,7 +68,7 @@ class MlflowRun:
             metrics = _numbered(metrics, odd)
             where = f"the key {redact_text(odd[0][0])} of the run {redact_text(self.name or self.run_id)}"
             warning = " It ".join(filter(None, (warning, steps_warning(where))))
-        cells, steps, axes = _decoded(metrics, by_trainer)
+        cells, steps, axes, is_settled = _decoded(metrics, by_trainer)
         unit = "optimizer_step" if by_trainer else _step_unit(cells, steps, params)
         if by_ray:
             unit = "step" if (ray_tune.ITERATION, DEFAULT_DATASET) in metrics else "report"
@@ -83,7 +87,7 @@ class MlflowRun:
             cells.frame(steps, axes),
             params,
             path=path,
-            tracker_id=f"{FORMAT}/{self.run_id}",
+            tracker_id=self.tracker_id,
             name=redact_text(self.name or self.run_id[:8]),
             experiment=redact_text(self.experiment) if self.experiment else None,
             status=status or ("finished" if self.finished else "unfinished"),
@@ -91,6 +95,7 @@ class MlflowRun:
             steps_planned=planned_steps(params) if by_trainer else None,
             started_at=None if np.isnan(started) else started,
             warning=warning,
+            decisions=frozenset() if is_settled and not (self.finished or by_ray) else None,
         )
 
 
@@ -117,11 +122,11 @@ def _numbered(metrics: Metrics, names: list[tuple[str, str]]) -> Metrics:
     return metrics | numbered | ({(LOGGED_STEP, DEFAULT_DATASET): kept} if kept else {})
 
 
-def _decoded(metrics: Metrics, by_trainer: bool) -> tuple[Cells, Ints, Axes]:
-    """The values, the step of each, and where their records lie."""
+def _decoded(metrics: Metrics, by_trainer: bool) -> tuple[Cells, Ints, Axes, bool]:
+    """The values, the step of each, where their records lie, and whether that stays so as more come."""
     if not metrics:
         none = np.empty(0, np.int64)
-        return Cells((), none, none, np.empty(0)), none, Axes()
+        return Cells((), none, none, np.empty(0)), none, Axes(), False
     names = sorted(metrics)
     series = [
         one if dataset == DEFAULT_DATASET else one._replace(dataset=dataset)
@@ -130,6 +135,7 @@ def _decoded(metrics: Metrics, by_trainer: bool) -> tuple[Cells, Ints, Axes]:
     curves = [_curve(metrics[name]) for name in names]
     times, values, steps = (np.concatenate(column) for column in zip(*curves, strict=True))
     series_index = np.repeat(np.arange(len(series)), [len(curve[0]) for curve in curves])
+    logged_steps = steps
     if not by_trainer:
         steps = real_steps(series, series_index, steps, values, times)
     series, series_index = _with_running_totals(series, series_index, steps)
@@ -144,7 +150,9 @@ def _decoded(metrics: Metrics, by_trainer: bool) -> tuple[Cells, Ints, Axes]:
     epoch_at = dict(zip(steps[is_epoch].tolist(), values[is_epoch].tolist(), strict=True))
     epochs = np.array([epoch_at.get(step, np.nan) for step in steps[first].tolist()]) if epoch_at else None
     cells = _with_evaluations(Cells(series, series_index, record_index, values))
-    return cells, steps, Axes(epochs, times[first])
+    # An epoch is given to all records of its step, wherever they lie.
+    is_settled = steps is logged_steps and not (epoch_at and (np.diff(steps[first]) < 0).any())
+    return cells, steps, Axes(epochs, times[first]), is_settled
 
 
 def _with_evaluations(cells: Cells) -> Cells:

@@ -12,12 +12,13 @@ from ...params import Scalar, flatten_params
 from ...points import DEFAULT_DATASET, PointFrame, Series
 from ...sources.files import Folder, SourceFile, Storage, child_of, name_of, parent_of, reject_lfs_pointer
 from .. import ray_tune
-from ..base import Log, Reader
+from ..base import Log
 from ..cells import Cells, Floats, Ints, Mask
+from ..growing import AppendOnlyReader
 from ..keys import series_of, series_of_keys
 from ..misused_steps import real_steps
 from ..trainer.callbacks import planned_steps, trainer_progress
-from . import folders, trainer_events
+from . import folders, splicing, trainer_events
 from .records import RecordFile
 from .scalars import Events, Scalars, read_events
 from .trainer_output import own_folder
@@ -40,7 +41,7 @@ _STEP_UNITS = {
 }
 
 
-class TensorBoardReader(Reader):
+class TensorBoardReader(AppendOnlyReader):
     format = FORMAT
     rank = 30
     version = 2
@@ -52,6 +53,9 @@ class TensorBoardReader(Reader):
 
     def recognises(self, file: SourceFile, head: bytes, requested: bool) -> bool:
         return b"\x1a\x0dbrain.Event:" in head[:48]
+
+    def spliced(self, first: bytes, last: bytes) -> bytes | None:
+        return splicing.spliced(first, last)
 
     def read(self, file: SourceFile) -> Iterable[Log]:
         with file.open() as stream:
@@ -98,8 +102,10 @@ def _log(file: SourceFile, scalars: Scalars, params: dict[str, Scalar], by_add_h
     if bookkeeping := [index for index, tag in enumerate(scalars.tags) if _is_rays_own(tag)]:
         scalars = scalars.select(~np.isin(scalars.tag, bookkeeping))
     path, series = _placed_series(file, scalars.tags, by_add_hparams)
+    decisions = frozenset([f"by hand: {by_hand}"])
     if by_hand:
         steps = real_steps(series, scalars.tag, scalars.step, scalars.value, scalars.wall_time)
+        decisions = decisions if steps is scalars.step else None
         scalars = scalars._replace(step=steps)
     # Lightning's, which every other format has as an axis.
     epoch_tag = "epoch" if len(scalars.tags) > 1 else None
@@ -108,7 +114,8 @@ def _log(file: SourceFile, scalars: Scalars, params: dict[str, Scalar], by_add_h
     # An epoch at a step of its own would be on no point, so it stays a metric. The last may get company yet.
     if epochs is not None and not np.isin(scalars.step[:-1][~kept[:-1]], scalars.step[kept]).all():
         cells, kept = logged, np.ones_like(kept)
-    return Log(_frame(scalars, cells, kept, epochs), params, path, step_unit=unit)
+    decisions = decisions and decisions | {f"the epoch is a metric: {epochs is not None and kept.all()}"}
+    return Log(_frame(scalars, cells, kept, epochs), params, path, step_unit=unit, decisions=decisions)
 
 
 def _is_rays_own(tag: str) -> bool:
@@ -131,6 +138,7 @@ def _trainer_log(file: SourceFile, scalars: Scalars, params: dict[str, Scalar]) 
         steps_planned=planned_steps(params),
         # The Trainer writes an entry one scalar at a time, and its epoch last.
         open_ended=bool(len(entry)) and (epochs is None or bool(np.isnan(epochs[-1]))),
+        decisions=frozenset(["by a Trainer"]),
     )
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from ....warehouse.errors import BadFile
 from ...points import PointFrame, Series
 from ...sources.decoding import UNDECODED, decode_marking, preview, undecodable
 from ...sources.files import HEAD_BYTES, Folder, SourceFile, name_of
-from ..base import Log, NoLog, Reader
+from ..base import Log, NoLog
 from ..cells import Cells, Column, Ints, Mask
+from ..growing import AppendOnlyReader
 from ..records import as_json, as_number
 from .csv_numbers import loosely_read, read_grid, take_cut_number
 from .csv_rows import Rows, leading_rows, split_rows
@@ -35,7 +37,7 @@ _LONG_HEAD_BYTES = 1024**2
 _NO_NAME = re.compile(r"(?:unnamed:_\d+)?")
 
 
-class CsvReader(Reader):
+class CsvReader(AppendOnlyReader):
     format = FORMAT
     rank = 20
     version = 2
@@ -133,6 +135,8 @@ def _logs(part: Part, dialect: Dialect, file: SourceFile, warning: str | None) -
     )
     report = joined_warnings(report, warning, part.warning, table.nameless_warning())
     declared = Log(PointFrame.empty(), path=part.path, warning=report, open_ended=rows.open_ended)
+    if rows.damaged or damaged or not rows.is_plain or table.has_mixed_column():
+        placed = replace(placed, decisions=None)
     return logs_of(cells, table, placed, dialect, file, declared)
 
 
@@ -188,6 +192,9 @@ class _Columns:
         for row in np.flatnonzero(self._grid.is_text[index]).tolist():
             values[row] = self._rows.text(row, index)
         return values
+
+    def has_mixed_column(self) -> bool:
+        return bool((self._grid.is_number.any(axis=1) & self._grid.is_text.any(axis=1)).any())
 
     def nameless_warning(self) -> str | None:
         """A first column with no name is the index that pandas writes."""

@@ -42,6 +42,7 @@ def read_grid(table: Rows) -> Grid:
     for start in rows[:: (size := SLICE_CELLS // width + 1)]:
         cells, logged, has_commas = _respelled_cells(table.cells(rows[start : start + size]))
         if has_commas:  # all rows have a say in what those mean
+            table.is_plain = False
             cells, logged, _ = _respelled_cells(table.cells(rows))
             return _grid_of(_with_decimal_points(cells, table), logged, width)
         for whole, part in zip(grid, _grid_of(cells, logged, width), strict=True):

@@ -33,6 +33,8 @@ class Rows:
     damaged: list[int] = field(default_factory=list)
     # The last row has no line end, so its writer may be in the middle of it.
     open_ended: bool = False
+    # No row is read by what another shows: its columns by a later header, or its numbers by their commas.
+    is_plain: bool = True
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -175,6 +177,7 @@ def _fill(found: Rows, lines: list[str], first: int) -> None:
             names = _names(row)
             if found.lines[-1:] == [number - 1] and not _count_numbers(rows[-1]):  # its title
                 del rows[-1], found.lines[-1]
+            found.is_plain &= names == found.header
             found.header += [name for name in names if name not in found.header]
             columns, width = (
                 (None if names == found.header else list(map(found.header.index, names))),

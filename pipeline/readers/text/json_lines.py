@@ -11,7 +11,8 @@ from ....warehouse.errors import BadFile
 from ...points import PointFrame
 from ...sources.decoding import UNDECODED, as_utf8, decode_marking, preview, undecodable
 from ...sources.files import HEAD_BYTES, Folder, SourceFile
-from ..base import Log, Reader
+from ..base import Log
+from ..growing import AppendOnlyReader
 from ..json_text import unwrapped
 from ..records import flatten
 from ..slices import head_of_long, line_slices, line_slices_in
@@ -31,7 +32,7 @@ _LONG_RECORDS = re.compile(
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-class JsonLinesReader(Reader):
+class JsonLinesReader(AppendOnlyReader):
     format = FORMAT
     rank = 10
     version = 2

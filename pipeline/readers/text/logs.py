@@ -68,7 +68,7 @@ def logs_of(
             log, cells, placed, file.folder if dialect.is_download else template.path or file.path
         )
     else:
-        yield replace(log, points=cells.frame_by_record(placed.step, placed.axes))
+        yield replace(log, points=cells.frame_by_record(placed.step, placed.axes), decisions=placed.decisions)
 
 
 def path_of_run(within: str, run: str) -> str:

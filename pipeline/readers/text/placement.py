@@ -13,7 +13,7 @@ from ..cells import Axes, Floats, Ints, Mask
 from . import axes
 from .dates import Times, read_times
 from .dialects import Dialect, plain
-from .steps import LARGEST_STEP, Column, choose_step, whole_steps
+from .steps import LARGEST_STEP, Column, choose_step, is_unrivalled, whole_steps
 
 _NAME_KEYS = ("metric", "metric_name", "tag", "key", "name")
 # As in {"event": "val_epoch_end"}.
@@ -65,6 +65,8 @@ class Placement:
     # The names that the file gives those runs, if it tells them apart by something else.
     names_of_runs: dict[str, str]
     warnings: list[str]
+    # As a Log has them.
+    decisions: frozenset[str] | None
 
 
 def place_records(
@@ -85,7 +87,8 @@ def place_records(
 
     none = Column("", np.full(len(table), np.nan))
     epoch = next(iter(columns(dialect.epoch)), none)
-    chosen = choose_step(columns(dialect.step), epoch, columns(dialect.counters), dialect)
+    step_columns = columns(dialect.step)
+    chosen = choose_step(step_columns, epoch, columns(dialect.counters), dialect)
     if chosen is None:
         return None
     placing_keys = {epoch.key, chosen.key, dialect.planned or "", dialect.done or ""}
@@ -114,13 +117,20 @@ def place_records(
     elapsed = next(iter(columns(dialect.elapsed, axes.durations)), none)
     labels = _labels(table, splits, default or Label(), as_written, placing_keys)
     names = _text_column(table, filter(None, [dialect.run_name]), as_written, placing_keys) if runs else None
+    placing_keys = {*placing_keys, elapsed.key} - {""}
+    is_settled = (
+        is_unrivalled(chosen, step_columns)
+        and np.array_equal(steps[known], chosen.values[known])
+        and not (warnings or unit == "record" or dialect.is_download)
+    )
+    decided = repr((dialect.name, chosen.key, epoch.key, sorted(placing_keys), list(rows_of_runs)))
     return Placement(
         step=steps.astype(np.int64),
         axes=Axes(epoch.values, times.seconds, elapsed.values),
         has_no_step=has_no_step,
         left_out=left_out,
         labels=labels,
-        placing_keys=frozenset({*placing_keys, elapsed.key} - {""}),
+        placing_keys=frozenset(placing_keys),
         step_key=chosen.key,
         epoch_key=epoch.key,
         step_unit=unit,
@@ -128,6 +138,7 @@ def place_records(
         rows_of_runs=rows_of_runs,
         names_of_runs={run: name for run, name in zip(runs or (), names or (), strict=False) if run and name},
         warnings=warnings,
+        decisions=frozenset([decided]) if is_settled else None,
     )
 
 

@@ -36,6 +36,14 @@ def choose_step(
     return next(iter([*counters, *steps]), None)
 
 
+def is_unrivalled(chosen: Column, steps: Sequence[Column]) -> bool:
+    """Whether no other step key comes before it, or is in a record that lacks it."""
+    lacks = ~np.isfinite(chosen.values)
+    return not steps or (
+        chosen is steps[0] and not any(np.isfinite(one.values[lacks]).any() for one in steps)
+    )
+
+
 def _records_counted(steps: Floats, epochs: Floats, dialect: Dialect) -> int:
     """How many records have a whole step, or 0 if the key is something else."""
     whole = (np.abs(steps) < LARGEST_STEP) & (steps == np.floor(steps))

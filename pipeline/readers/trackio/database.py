@@ -4,22 +4,26 @@ import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import lru_cache
-from itertools import groupby
-from operator import itemgetter
+from functools import lru_cache, partial
 from typing import Any
 
 from pydantic_core import from_json
 
 from ...sources.files import SourceFile
-from ..base import NoLog
-from ..sqlite_copy import opened_copy, tables_of
+from ..base import Log, NoLog
+from ..growing import RunReader, TrackedRun
+from ..sqlite_copy import opened_copy, rows_by_run, tables_of
 from ..tracker_facts import seconds_at
 from .calls import TABLE, Call, Config, TrackioRun, project_name, values_of
+from .logs import launch_logs
 
 SCHEMA = re.compile(rb'CREATE TABLE "?metrics"? ?\([^)]{0,400}\brun_name\b[^)]{0,400}\bmetrics\b')
 
 _COLUMNS = {"timestamp", "run_name", "step", "metrics"}
+# A longer row holds a table, of which no point is made.
+_COMPARED_METRICS = ("length(metrics)", "substr(metrics, 1, 65536)")
+
+_Configs = dict[str, list[Any]]
 
 
 class Database:
@@ -28,31 +32,15 @@ class Database:
     def __init__(self, file: SourceFile, only: str | None = None) -> None:
         self._file, self._only = file, only
         # The rows that hold no JSON object.
-        self.damaged: list[str] = []
+        self.damaged: dict[str, None] = {}
 
     def __iter__(self) -> Iterator[TrackioRun]:
         with opened_copy(self._file) as database:
-            columns = _metric_columns(database)
-            key = _run_key(columns)
-            configs = self._configs(database)
-            rows = database.execute(
-                f"select {key}, cast(run_name as text), rowid, timestamp, step, cast(metrics as blob), "
-                f"{_log_id(columns)} "
-                f"from metrics where :only is null or {key} = :only order by 1, rowid",
-                {"only": self._only},
-            )
-            for run_key, own in groupby(rows, itemgetter(0)):
-                run = self._run(run_key, columns)
-                for _, name, row, timestamp, step, metrics, log_id in own:
-                    run.name = name or run.name
-                    if (logged := self._object(metrics, "metrics", row)) is not None:
-                        run.calls.append(
-                            Call(seconds_at(timestamp), step, values_of(logged), log_id, str(row))
-                        )
-                if found := configs.get(run_key) or configs.get(run.name):
-                    row, created, settings = found
-                    run.configs = [Config(seconds_at(created), self._object(settings, "configs", row) or {})]
-                yield run
+            yield from (with_calls(f"[{run.listed}]") for run, with_calls in self._runs(database))
+
+    def logs(self, logs_of: RunReader) -> list[Log]:
+        with opened_copy(self._file) as database:
+            return [log for run, _ in self._runs(database) for log in logs_of(run)]
 
     def calls_with_tables(
         self, is_wanted: Callable[[TrackioRun, Call], bool]
@@ -62,24 +50,59 @@ class Database:
             columns = _metric_columns(database)
             rows = database.execute(
                 f"select {_run_key(columns)}, cast(run_name as text), rowid, timestamp, step, "
-                f"{_log_id(columns)} from metrics order by rowid"
+                f"{_log_id(columns)} from metrics where instr(cast(metrics as blob), ?) order by rowid",
+                [TABLE.encode()],
             )
-            query = "select cast(metrics as blob) as text from metrics where rowid = ? and instr(text, ?)"
+            query = "select cast(metrics as blob) from metrics where rowid = ?"
             for run_key, name, row, timestamp, step, log_id in rows:
-                run, call = (
-                    self._run(run_key, columns),
-                    Call(seconds_at(timestamp), step, {}, log_id, str(row)),
-                )
-                run.name = name or run.name
+                run = self._run(run_key, name, columns)
+                call = Call(seconds_at(timestamp), step, {}, log_id, str(row))
                 if is_wanted(run, call):
-                    for (text,) in database.execute(query, [row, TABLE.encode()]).fetchall():
-                        yield run, call, self._object(text, "metrics", row) or {}
+                    (text,) = database.execute(query, [row]).fetchone()
+                    yield run, call, self._object(text, "metrics", row) or {}
 
-    def _run(self, key: str | None, columns: set[str]) -> TrackioRun:
+    def _runs(self, database: sqlite3.Connection) -> Iterator[tuple[TrackedRun, Callable[[str], TrackioRun]]]:
+        """Each with what gives it with the calls of some rows."""
+        columns, configs = _metric_columns(database), self._configs(database)
+        compared = ("run_name", "timestamp", "step", _log_id(columns), *_COMPARED_METRICS)
+        found = rows_by_run(database, _run_key(columns), compared, "cast(run_name as text)", self._only)
+        for key, name, rowids, texts in found:
+            with_calls = partial(self._with_calls, database, columns, configs, key)
+            tracker_id, config = (
+                self._run(key, name, columns).tracker_id,
+                configs.get(key) or configs.get(name),
+            )
+            yield TrackedRun(tracker_id, config, rowids, texts, partial(self._logs, with_calls)), with_calls
+
+    def _with_calls(
+        self, database: sqlite3.Connection, columns: set[str], configs: _Configs, key: str, rowids: str
+    ) -> TrackioRun:
+        run = self._run(key, None, columns)
+        for name, row, timestamp, step, metrics, log_id in database.execute(
+            f"select cast(run_name as text), rowid, timestamp, step, cast(metrics as blob), "
+            f"{_log_id(columns)} from metrics where rowid in (select value from json_each(?)) order by rowid",
+            [rowids],
+        ):
+            run.name = name or run.name
+            if (logged := self._object(metrics, "metrics", row)) is not None:
+                run.calls.append(Call(seconds_at(timestamp), step, values_of(logged), log_id, str(row)))
+        if found := configs.get(key) or configs.get(run.name):
+            row, created, settings = found
+            run.configs = [Config(seconds_at(created), self._object(settings, "configs", row) or {})]
+        return run
+
+    def _logs(self, with_calls: Callable[[str], TrackioRun], rowids: str) -> tuple[list[Log], bool]:
+        earlier, self.damaged = self.damaged, {}
+        logs = list(launch_logs(with_calls(rowids), self._file.path))
+        is_sound = not self.damaged and not any(log.warning for log in logs)
+        self.damaged = earlier | self.damaged if self.damaged else earlier
+        return logs, is_sound
+
+    def _run(self, key: str | None, name: str | None, columns: set[str]) -> TrackioRun:
         project = project_name(self._file.name.rpartition(".")[0])
-        return TrackioRun(project, key if "run_id" in columns else None, key or project)
+        return TrackioRun(project, key if "run_id" in columns else None, name or key or project)
 
-    def _configs(self, database: sqlite3.Connection) -> dict[str, list[Any]]:
+    def _configs(self, database: sqlite3.Connection) -> _Configs:
         columns = _columns(database, "configs")
         if not {"run_name", "config", "created_at"} <= columns:
             return {}
@@ -90,7 +113,7 @@ class Database:
         with suppress(ValueError):
             if isinstance(found := from_json(text or b""), dict):
                 return found
-        self.damaged.append(f"row {row} of `{table}`")
+        self.damaged[f"row {row} of `{table}`"] = None
         return None
 
 

@@ -29,7 +29,7 @@ class _Launch(Log):
     calls_of_run: int = 0
 
 
-def logs_of(run: TrackioRun, path: str) -> Iterator[Log]:
+def launch_logs(run: TrackioRun, path: str) -> Iterator[Log]:
     calls, warning = _with_whole_steps(run.in_order(), run.name)
     if not calls:
         return
@@ -42,6 +42,8 @@ def logs_of(run: TrackioRun, path: str) -> Iterator[Log]:
         configs = _config_of_each(launches, run.configs)
         logs = [_as_log(*launch, by_trainer) for launch in zip(launches, configs, strict=True)]
     created = [seconds_at(config.settings.get("_Created")) for config in run.configs]
+    # Which launch made a call is told from all calls, as is the step of one between a Trainer's entries.
+    is_settled = len(logs) == 1 and (not by_trainer or _only_count_entries(calls))
     ended = 0.0
     for launch, log in zip(launches, logs, strict=True):
         yield replace(
@@ -53,6 +55,7 @@ def logs_of(run: TrackioRun, path: str) -> Iterator[Log]:
             started_at=max((time for time in created if ended < time <= launch[0].time), default=None),
             warning=warning or log.warning,
             calls_of_run=len(calls),
+            decisions=log.decisions if is_settled else None,
         )
         ended = launch[-1].time
 
@@ -63,6 +66,10 @@ def placed_calls(run: TrackioRun) -> list[Call]:
     if not any(map(is_entry, calls)):
         return calls
     return [call for launch in by_launch(calls) for call in on_trainer_steps(launch)]
+
+
+def _only_count_entries(calls: list[Call]) -> bool:
+    return all(map(is_entry, calls)) and all(one.step < other.step for one, other in pairwise(calls))
 
 
 def _restarts(log: Log) -> list[int]:
@@ -102,8 +109,9 @@ def _as_log(calls: list[Call], settings: dict[str, Any], by_trainer: bool) -> _L
     declared = {}
     if by_trainer:
         rows, declared = [row | {TRAINER_STEP: row["_step"]} for row in rows], {"*": TRAINER_STEP}
-    (cells, step, epochs, axes), times = placed_rows(rows, FORMAT, declared)
+    (cells, step, epochs, axes, decisions), times = placed_rows(rows, FORMAT, declared)
     log = _Launch(cells.frame(step, Axes(epochs, times)), step_unit=unit_of(axes[0]) if axes else None)
+    log.decisions = decisions
     try:
         log.params = tracked_params({key: value for key, value in settings.items() if not _is_own(key)})
     except BadFile as error:

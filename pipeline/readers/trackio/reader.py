@@ -1,20 +1,21 @@
 """Trackio's two local stores: a database for each project, and the inbox that is imported into it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ....warehouse.errors import BadFile
 from ...sources.decoding import preview
 from ...sources.files import Folder, SourceFile
-from ..base import Log, Reader
+from ..base import Log
+from ..growing import DatabaseReader, RunReader
 from ..sqlite_copy import DATABASE_SUFFIXES, declares
 from ..tracker_facts import with_all_warnings
 from .calls import FORMAT
 from .database import SCHEMA, Database
 from .inbox import OPENING, Inbox, flushes_among, is_writer, store_of
-from .logs import logs_of
+from .logs import launch_logs
 
 
-class TrackioReader(Reader):
+class TrackioReader(DatabaseReader):
     format = FORMAT
     rank = 7
     suffixes = (*DATABASE_SUFFIXES, ".jsonl")
@@ -33,14 +34,16 @@ class TrackioReader(Reader):
             b'"kind"' in head[:200] and bool(OPENING.match(preview(head[:400])))
         )
 
-    def read(self, file: SourceFile) -> Iterable[Log]:
+    def read_runs(self, file: SourceFile, logs_of: RunReader) -> Sequence[Log]:
         if (store := store_in(file)) is None:
             return ()
-        path = file.folder if isinstance(store, Inbox) else file.path
-        logs = [log for run in store for log in logs_of(run, path)]
+        if isinstance(store, Inbox):
+            logs = [log for run in store for log in launch_logs(run, file.folder)]
+        else:
+            logs = store.logs(logs_of)
         if not store.damaged:
             return with_all_warnings(logs)
-        where = f"{len(store.damaged):,} in all, the first {store.damaged[0]}"
+        where = f"{len(store.damaged):,} in all, the first {next(iter(store.damaged))}"
         if not logs:
             raise BadFile(f"has only damaged records: {where}. Copy it again, or exclude it.")
         return with_all_warnings(

@@ -11,10 +11,10 @@ from ...params import redact_text
 from ...points import DEFAULT_DATASET, Series
 from ...sources.decoding import decode_field
 from ..base import Log
-from ..cells import Axes, Cells, Ints
+from ..cells import Axes, Cells
 from ..records import Layout, as_number, decode_records
 from ..tracked_rows import is_own, placed_rows
-from ..tracked_steps import TRAINER_STEP, unit_of
+from ..tracked_steps import TRAINER_STEP, Placed, unit_of
 from ..tracker_facts import LOGGED_STEP, CountedLog, is_whole, seconds_of, steps_warning
 from ..tracker_status import fell_short
 from ..trainer.callbacks import is_trainer_config, planned_steps, trainer_progress
@@ -128,7 +128,7 @@ class Launch:
         if self._has_odd_steps:
             rows = [{LOGGED_STEP: row["_step"], **row, "_step": number} for number, row in enumerate(rows)]
             warnings.append(steps_warning("`_step`"))
-        cells, step, placed, axes = self._decoded(rows)
+        (cells, step, _, axes, decisions), placed = self._decoded(rows)
         by_trainer = is_trainer_config(self.config) and TRAINER_STEP in axes
         status = trainer_progress(cells, step, placed.epoch, params)[0] if by_trainer else None
         unit = unit_of(axes[0]) if axes else None
@@ -152,18 +152,21 @@ class Launch:
             started_at=self.started_at,
             machine_gpus=self.gpus or None,
             warning=" It ".join(warnings) or None,
+            decisions=None if self.finished or self._has_odd_steps else decisions,
         )
 
-    def _decoded(self, rows: list[dict[str, Any]]) -> tuple[Cells, Ints, Axes, list[str]]:
-        """The values, the step of each, where their rows lie, and the axes in use, the most used first."""
-        (cells, step, epochs, axes), times = placed_rows(rows, FORMAT, self.declared_axes)
+    def _decoded(self, rows: list[dict[str, Any]]) -> tuple[Placed, Axes]:
+        """The values on their steps, and where their rows lie."""
+        (cells, step, epochs, axes, decisions), times = placed_rows(rows, FORMAT, self.declared_axes)
         # The closing figures are a record after the last value, with no time and no epoch.
         last = int(cells.entry.max(initial=-1)) + 1
         if closing := self._closing_figures(bool(cells.is_point.any())):
             step = np.append(step, np.full(len(closing.value), step[cells.is_point].max(initial=0)))
             cells = cells.followed_by(closing._replace(entry=closing.entry + last))
+            decisions = None if len(closing.value) else decisions
         times = None if times is None else np.append(times[:last], np.nan)
-        return cells, step, Axes(np.append(epochs[:last], np.nan), times), axes
+        epochs = np.append(epochs[:last], np.nan)
+        return Placed(cells, step, epochs, axes, decisions), Axes(epochs, times)
 
     def _closing_figures(self, has_history: bool) -> Cells | None:
         """What the script put in run.summary. W&B itself adds each key's last value, and its min or max."""

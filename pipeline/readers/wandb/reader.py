@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from ....warehouse.errors import BadFile
 from ...sources.files import Folder, SourceFile, child_of, name_of, parent_of, reject_lfs_pointer
-from ..base import Log, Reader
+from ..base import Log
+from ..growing import AppendOnlyReader
+from . import splicing
 from .launch import FORMAT, Launch
 from .old_folder import EVENTS, HISTORY, gpus_beside, read_folder
 from .records import HEADER, HEADERS, MAGIC, RecordFile
@@ -14,7 +17,7 @@ _SUFFIX = ".wandb"
 _LAUNCH_FOLDER = re.compile(r"(?:offline-|dry)?run-\d{8}_\d{6}-(.+)")
 
 
-class WandbReader(Reader):
+class WandbReader(AppendOnlyReader):
     format = FORMAT
     rank = 6
     version = 2
@@ -43,13 +46,16 @@ class WandbReader(Reader):
             return ("latest-run",)
         return ()
 
+    def spliced(self, first: bytes, last: bytes) -> bytes | None:
+        return splicing.spliced(first, last)
+
     def read(self, file: SourceFile) -> Iterable[Log]:
         if file.name == EVENTS:
             return ()
         if file.name == HISTORY:
             launch = read_folder(file)
             folder, launch.run_id = _launch_of(file.folder)
-            return [launch.as_log(folder)]
+            return [replace(launch.as_log(folder), decisions=None)]  # it is read with other files
         with file.open() as opened:
             head = opened.read(len(HEADER))
             if head not in HEADERS:

@@ -11,9 +11,9 @@ HEADER = MAGIC + b"\0"
 # Version 1 may have typed values in its history.
 HEADERS = (HEADER, MAGIC + b"\1")
 
-_BLOCK = 32768
-_CHUNK = struct.Struct("<IHB")  # checksum, length, kind
-_FULL, _FIRST, _MIDDLE, _LAST = 1, 2, 3, 4
+BLOCK = 32768
+CHUNK = struct.Struct("<IHB")  # checksum, length, kind
+FULL, FIRST, MIDDLE, LAST = 1, 2, 3, 4
 
 # The fields that are read, as `number name type`; a type with a * repeats. Console output, system metrics
 # and all about machine and user but the count of GPUs are other fields, so they are never decoded.
@@ -48,13 +48,13 @@ class RecordFile:
         parse = _record_class().FromString
         pieces: list[bytes] = []
         for offset, kind, data in self._chunks():
-            if kind not in (_FULL, _FIRST, _MIDDLE, _LAST) or bool(pieces) != (kind in (_MIDDLE, _LAST)):
+            if kind not in (FULL, FIRST, MIDDLE, LAST) or bool(pieces) != (kind in (MIDDLE, LAST)):
                 self._note_damage(offset)
                 pieces = []
-                if kind not in (_FULL, _FIRST):
+                if kind not in (FULL, FIRST):
                     continue
             pieces.append(data)
-            if kind in (_FULL, _LAST):
+            if kind in (FULL, LAST):
                 try:
                     yield parse(b"".join(pieces))
                 except DecodeError:
@@ -64,22 +64,22 @@ class RecordFile:
     def _chunks(self) -> Iterator[tuple[int, int, bytes]]:
         """Offset, kind and content. The kind of a chunk that fails its checksum is 0."""
         start, position = 0, len(HEADER)
-        while block := self._file.read(_BLOCK):
-            while position + _CHUNK.size <= len(block):
-                checksum, length, kind = _CHUNK.unpack_from(block, position)
-                end = position + _CHUNK.size + length
-                if len(block) < end <= _BLOCK:
+        while block := self._file.read(BLOCK):
+            while position + CHUNK.size <= len(block):
+                checksum, length, kind = CHUNK.unpack_from(block, position)
+                end = position + CHUNK.size + length
+                if len(block) < end <= BLOCK:
                     return
-                if zlib.crc32(block[position + _CHUNK.size - 1 : end]) == checksum:
-                    yield start + position, kind, block[position + _CHUNK.size : end]
+                if zlib.crc32(block[position + CHUNK.size - 1 : end]) == checksum:
+                    yield start + position, kind, block[position + CHUNK.size : end]
                 elif kind or position == 0 or block[position:].strip(b"\0"):
                     yield start + position, 0, b""
                     # Its length may be right. If not, what follows fails too, up to the next block.
-                    end = end if length else _BLOCK
+                    end = end if length else BLOCK
                 else:
                     break  # padding
                 position = end
-            start, position = start + _BLOCK, 0
+            start, position = start + BLOCK, 0
 
     def _note_damage(self, offset: int) -> None:
         if self.damaged_at is None:
