@@ -22,16 +22,16 @@ def write_event_file(folder: Path, scalars: int = 1_000_000, seed: int = 0) -> P
     folder.mkdir(parents=True, exist_ok=True)
     path, values = folder / f"events.out.tfevents.{_START}.benchmark.1.0", random.Random(seed)
     with path.open("wb") as file:
-        file.write(_record(b"\x09" + struct.pack("<d", _START) + _field(3, b"brain.Event:2")))
+        file.write(record(b"\x09" + struct.pack("<d", _START) + field(3, b"brain.Event:2")))
         for index in range(scalars):
             step, tag = divmod(index, len(TAGS))
-            value = _field(1, TAGS[tag].encode()) + b"\x15" + struct.pack("<f", values.random())
-            when = b"\x09" + struct.pack("<d", _START + index / 100) + b"\x10" + _varint(step + 1)
-            file.write(_record(when + _field(5, _field(1, value))))
+            value = field(1, TAGS[tag].encode()) + b"\x15" + struct.pack("<f", values.random())
+            when = b"\x09" + struct.pack("<d", _START + index / 100) + b"\x10" + varint(step + 1)
+            file.write(record(when + field(5, field(1, value))))
     return path
 
 
-def _record(payload: bytes) -> bytes:
+def record(payload: bytes) -> bytes:
     length = struct.pack("<Q", len(payload))
     return length + _checksum(length) + payload + _checksum(payload)
 
@@ -41,12 +41,12 @@ def _checksum(data: bytes) -> bytes:
     return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)
 
 
-def _field(number: int, content: bytes) -> bytes:
-    return bytes([number << 3 | 2]) + _varint(len(content)) + content
+def field(number: int, content: bytes) -> bytes:
+    return varint(number << 3 | 2) + varint(len(content)) + content
 
 
-def _varint(number: int) -> bytes:
-    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
+def varint(number: int) -> bytes:
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + varint(number >> 7)
 
 
 if __name__ == "__main__":
