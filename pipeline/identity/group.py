@@ -171,8 +171,15 @@ class _Grouping:
         """Each launch that starts late looks for the one before it. A tracker's id may have been reused."""
         spans = {id(job): _training_spans(job) for job in self.jobs.sets() if job[0].spans or job[1:]}
         whole = {place: _training_spans(logs) for place, logs in self._ties.places.items() if logs[1:]}
+        # A lone entry at step 5 that a later launch begins with would tie that launch to another job.
+        false_starts = {
+            earlier
+            for (earlier, later), found in self.agreed.items()
+            if earlier.outline.first_step == earlier.outline.last_step
+            and self._begins_again(earlier, later, found)
+        }
         for log in sorted(self._logs, key=lambda log: (log.outline.first_step, bool(log.tracker_id))):
-            if not log.outline.trains or log.is_state or log.repeats:
+            if not log.outline.trains or log.is_state or log.repeats or log in false_starts:
                 continue
             job, own = self.jobs[log], training_spans(log)
             if any(one.format == log.format and starts_later(training_spans(one), own) for one in job):
@@ -208,12 +215,7 @@ class _Grouping:
             is_stored_twice = earlier.is_timed and earlier.outline.began == later.outline.began
             if (
                 first is not second
-                and earlier.format == later.format
-                and earlier.outline.first_step == later.outline.first_step
-                and later.outline.from_start
-                and found.evidence
-                and found.parted_at is None
-                and (place_of(earlier) == place_of(later) or later in self._ties.tied[earlier])
+                and self._begins_again(earlier, later, found)
                 and not (is_stored_twice and earlier.home != later.home)
                 and _reach(first) <= _reach(second)
                 and not any(_is_resumed(log, later) for log in first)
@@ -252,6 +254,16 @@ class _Grouping:
         known = {frozenset(pair) for pair in (*self._pairs, *self.agreed)}
         new = {frozenset(pair): pair for pair in pairs if pair[0].format != pair[1].format}
         self.agreed |= agreements([pair for both, pair in new.items() if both not in known])
+
+    def _begins_again(self, earlier: RunLog, later: RunLog, found: Agreement) -> bool:
+        return (
+            earlier.format == later.format
+            and earlier.outline.first_step == later.outline.first_step
+            and later.outline.from_start
+            and bool(found.evidence)
+            and found.parted_at is None
+            and (place_of(earlier) == place_of(later) or later in self._ties.tied[earlier])
+        )
 
     def _writes_beside(self, log: RunLog, other: RunLog) -> bool:
         own, job = self.jobs[log], self.jobs[other]

@@ -120,6 +120,14 @@ def test_a_rerun_with_one_seed_is_another_run_until_it_has_repeated_all_of_the_f
     assert lake.rows("select launch, last_step from launches order by launch") == [(1, 4), (2, 5)]
 
 
+def test_a_false_start_of_one_entry_does_not_tie_its_job_to_the_one_before(src, lake):
+    # Alone, step 5 looks like a resume of the first job.
+    for launch, rows in enumerate([curve(range(1, 9)), curve([5], 0.5), curve([5, 10, 15], 0.5)]):
+        write_events(src / "job", rows, START + 1000 * launch)
+    lake.ingest(src)
+    assert curves(lake) == [[1, 2, 3, 4, 5, 6, 7, 8], [5.5, 10.5, 15.5]]
+
+
 def test_series_with_axes_of_their_own(src, lake):
     def epochs(numbers, offset):
         rows = [(0, {"parameters": 1000})]
