@@ -61,9 +61,7 @@ class LinkedLayout:
                 )
             # From the rename on, the next writer would take the snapshot for committed.
             with committing(replace(draft, root=self.root), base):
-                folder.rename(self.staging / name)
-                durable.sync(self.staging)
-                durable.point_current_at(self.root, name)
+                self._make_current(folder, name)
         finally:
             durable.remove_tree(folder)
         return linked_snapshot(self.root, name)
@@ -75,6 +73,18 @@ class LinkedLayout:
                 if linked_snapshot(self.root, successor.name).created_at + grace_seconds > time.time():
                     return
                 durable.remove_tree(folder)
+
+    def _make_current(self, folder: Path, name: str) -> None:
+        try:
+            folder.rename(self.staging / name)
+            durable.sync(self.staging)
+            durable.point_current_at(self.root, name)
+        except BaseException:
+            # Or the next writer would make a change that was reported as failed.
+            with suppress(OSError):
+                if Path(os.readlink(self.root / "current")).name != name:
+                    durable.remove_tree(self.staging / name)
+            raise
 
     def _place(self, draft: Snapshot, file: StoredFile, folder: Path) -> StoredFile:
         # The new name makes an outside query that straddles the commit fail rather than miss a shard.

@@ -89,6 +89,27 @@ def test_ctrl_c_or_a_full_disk_at_each_write(src, lake, pending, monkeypatch, tr
     assert failing > 10
 
 
+@pytest.mark.many_loads
+@pytest.mark.parametrize("trouble", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")])
+@pytest.mark.parametrize("has_swapped", [False, True])
+def test_a_change_that_fails_at_the_swap_is_made_then_or_never(src, lake, monkeypatch, trouble, has_swapped):
+    write_state(src / "a", entries(5))
+    lake.ingest(src)
+    real_swap = durable.point_current_at
+
+    def swap(*where):
+        if has_swapped:
+            real_swap(*where)
+        raise trouble
+
+    with monkeypatch.context() as patch, pytest.raises((KeyboardInterrupt, RunlakeError)):
+        patch.setattr(durable, "point_current_at", swap)
+        lake.warehouse.rename("a", "b")
+    shown = lake.value("select name from runs")
+    lake.ingest(src)
+    assert lake.value("select name from runs") == shown == ("b" if has_swapped else "a")
+
+
 def test_all_of_a_snapshot_is_synced_before_the_swap(src, lake, pending, monkeypatch):
     synced, at_swap = set(), set()
     real_sync, real_swap = os.fsync, durable.point_current_at
