@@ -3,7 +3,7 @@ BIN := .venv/bin
 BIOME_VERSION := 2.6.12
 BIOME := .venv/biome-$(BIOME_VERSION)/node_modules/.bin/biome
 
-.PHONY: demo test test-slow lint docs bench
+.PHONY: demo test test-slow soak lint docs bench
 
 demo: .venv/ready
 	$(BIN)/runlake ingest examples/runs -w demo-lake
@@ -16,6 +16,10 @@ test: .venv/ready
 
 test-slow: .venv/ready
 	$(BIN)/pytest -q -n auto --dist loadfile -m slow
+
+# For its options: make soak SOAK=--help
+soak: .venv/ready
+	PYTHONPATH=tests:tests/support $(BIN)/python -m soak $(SOAK)
 
 lint: .venv/ready $(BIOME)
 	$(BIN)/ruff check .

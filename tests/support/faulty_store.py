@@ -2,7 +2,7 @@
 
 import http.client
 import threading
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
@@ -32,6 +32,8 @@ class Gateway:
     fault: object = staticmethod(lambda request: None)
     # What a store does that accepts If-None-Match and writes anyway.
     ignores_conditions: bool = False
+    # Held from the choice of a fault to the store's answer. A lock lets one request through at a time.
+    turn: AbstractContextManager = field(default_factory=nullcontext)
 
     def keys(self, method, under):
         return {one.key for one in self.requests if one.method == method and one.key.startswith(under)}
@@ -51,9 +53,10 @@ def gateway_to(endpoint):
             key = unquote(urlsplit(self.path).path[1:].partition("/")[2])
             request = Request(self.command, key, self.headers.get("Range"))
             gateway.requests.append(request)
-            fault = gateway.fault(request)
-            for _ in range({REFUSED: 0, REPEATED: 2}.get(fault, 1)):
-                status, headers, answer = self.passed_on(body)
+            with gateway.turn:
+                fault = gateway.fault(request)
+                for _ in range({REFUSED: 0, REPEATED: 2}.get(fault, 1)):
+                    status, headers, answer = self.passed_on(body)
             if gateway.ignores_conditions and status == 412:
                 status, headers, answer = 200, [], b""
             if fault in (REFUSED, ANSWER_LOST):

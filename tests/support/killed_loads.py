@@ -12,28 +12,24 @@ from pathlib import Path
 
 # Imported once, before the forks. None of them has done any work yet, so forking is safe.
 import pandas  # noqa: F401
+from file_operations import before_file_operations
 
 import runlake.pipeline.normalize.tables  # noqa: F401
 from runlake.pipeline import ingest
 from runlake.warehouse.checks import new_findings
 from runlake.warehouse.storage import transaction
 
-STEPS = ("fsync", "link", "rename", "replace", "symlink")
+STEPS = ("fsync", "link", "rename", "symlink")
 
 
 def die_at(fatal_step):
     steps = count()
 
-    def fatal(operation):
-        def step(*arguments, **options):
-            if next(steps) == fatal_step:
-                os.kill(os.getpid(), signal.SIGKILL)
-            return operation(*arguments, **options)
+    def step(operation, _):
+        if operation in STEPS and next(steps) == fatal_step:
+            os.kill(os.getpid(), signal.SIGKILL)
 
-        return step
-
-    for name in STEPS:
-        setattr(os, name, fatal(getattr(os, name)))
+    before_file_operations(step)
 
 
 def main(source, warehouse, copies, stride="1"):

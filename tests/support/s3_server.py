@@ -7,7 +7,7 @@ import socket
 import subprocess
 import time
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -62,7 +62,14 @@ def s3_server(tmp_path_factory):
         return
     if not (weed := shutil.which("weed")):
         missing("SeaweedFS (weed) is not on PATH")
-    folder = tmp_path_factory.mktemp("seaweedfs")
+    with running_server(weed, tmp_path_factory.mktemp("seaweedfs")) as server:
+        _running.append(server)
+        yield server
+        _running.clear()
+
+
+@contextmanager
+def running_server(weed, folder):
     identity = {
         "name": "tests",
         "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
@@ -84,10 +91,8 @@ def s3_server(tmp_path_factory):
         endpoint = f"http://127.0.0.1:{ports['s3.port']}"
         fs = s3fs.S3FileSystem(key=KEY, secret=SECRET, endpoint_url=endpoint, use_listings_cache=False)
         _wait_until_writable(fs, ports["s3.port"], process, folder / "log")
-        _running.append(Server(endpoint, fs))
-        yield _running[0]
+        yield Server(endpoint, fs)
     finally:
-        _running.clear()
         process.kill()
         process.wait()
 
@@ -105,20 +110,25 @@ def _wait_until_writable(fs, port, process, log):
     pytest.fail(f"SeaweedFS did not start:\n{log.read_text()[-2000:]}")
 
 
-@pytest.fixture
-def bucket(s3_server, monkeypatch):
-    """A new, empty bucket. The environment points runlake, and processes that it starts, at the server."""
-    for name in [name for name in os.environ if name.startswith("AWS_")]:
-        monkeypatch.delenv(name)
-    for name, value in {
-        "AWS_ENDPOINT_URL": s3_server.endpoint,
+def client_variables(endpoint):
+    """With these and no other AWS_ variables, a client asks nobody else, not even for credentials."""
+    return {
+        "AWS_ENDPOINT_URL": endpoint,
         "AWS_ACCESS_KEY_ID": KEY,
         "AWS_SECRET_ACCESS_KEY": SECRET,
         "AWS_EC2_METADATA_DISABLED": "true",
         "AWS_CONFIG_FILE": os.devnull,
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
         "AWS_MAX_ATTEMPTS": "1",
-    }.items():
+    }
+
+
+@pytest.fixture
+def bucket(s3_server, monkeypatch):
+    """A new, empty bucket. The environment points runlake, and processes that it starts, at the server."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name, value in client_variables(s3_server.endpoint).items():
         monkeypatch.setenv(name, value)
     name = f"b{uuid.uuid4().hex[:12]}"
     s3_server.fs.mkdir(name)
