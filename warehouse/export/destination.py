@@ -46,21 +46,21 @@ class FolderDestination:
             ) from error
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Waits for another export to end, where there are locks, and clears what killed ones left."""
+    def locked(self) -> Iterator[bool]:
+        """Waits for another export to end, and clears what killed ones left. False without locks."""
         self.path.mkdir(parents=True, exist_ok=True)
         folder = os.open(self.path, os.O_RDONLY)
         try:
             try:
                 self._lock(folder)
-                abandoned_before = math.inf
+                is_locked, abandoned_before = True, math.inf
             except OSError:  # a younger draft may then be another export's, at work
-                abandoned_before = time.time() - _ABANDONED_AFTER_SECONDS
+                is_locked, abandoned_before = False, time.time() - _ABANDONED_AFTER_SECONDS
             for left in self.path.glob(f"{_DRAFTS}*"):
                 with suppress(OSError):
                     if left.stat().st_mtime < abandoned_before:
                         shutil.rmtree(left)
-            yield
+            yield is_locked
         finally:
             os.close(folder)
 
@@ -115,8 +115,8 @@ class StoreDestination:
     def errors(self) -> AbstractContextManager[None]:
         return self.store.errors("write")
 
-    def locked(self) -> AbstractContextManager[None]:
-        return nullcontext()
+    def locked(self) -> AbstractContextManager[bool]:
+        return nullcontext(False)
 
     def sizes(self) -> dict[str, int]:
         try:

@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
@@ -17,11 +18,15 @@ from .target import ExportTarget
 STAMP = ".runlake-export.json"
 # The digests of what is there. Losing it costs only time.
 STATE = ".runlake-export.state"
+# Without a lock: which export began last. The stamp cannot tell, as a slow write of it wipes out another's.
+_TURN = ".runlake-export.turn"
 TABLE_NAMES = (
     *("runs", "runs_wide", "params", "tags", "metric_dimension", "series"),
     *("leaderboard", "findings", "curves", "points", "data_dictionary"),
 )
-EXPORT_FILES = frozenset({STATE, *(f"{name}.{kind}" for name in TABLE_NAMES for kind in ("parquet", "csv"))})
+EXPORT_FILES = frozenset(
+    {STATE, _TURN, *(f"{name}.{kind}" for name in TABLE_NAMES for kind in ("parquet", "csv"))}
+)
 # A table that every export has, and whose name a user's own file is unlikely to.
 _SIGNS_OF_FORMATS = {
     "parquet": "metric_dimension.parquet",
@@ -34,11 +39,12 @@ class StampedFolder(ExportTarget):
     def __init__(self, destination: Destination) -> None:
         self.destination = destination
         self.name = destination.name
-        self._last_seen = b""
+        self._last_seen = self._turn = b""
+        self._is_locked = False
 
     @contextmanager
     def opened(self) -> Iterator[None]:
-        with self.destination.errors(), self.destination.locked():
+        with self.destination.errors(), self.destination.locked() as self._is_locked:
             yield
 
     def stamp(self) -> Stamp | None:
@@ -81,18 +87,23 @@ class StampedFolder(ExportTarget):
 
     def begin(self, begun: Stamp) -> None:
         """Comes before the first change that a reader can see."""
-        if self._read(STAMP) != self._last_seen:
-            raise Overtaken(self.name)
+        self._require_same_stamp()
+        if not self._is_locked:
+            self._take_turn()
+            self._require_same_stamp()
         self._put_stamp(begun)
 
     def finish(self, stamp: Stamp, state: dict[str, Any], **details: Any) -> None:
-        """Where nothing keeps other exports out, one that has begun meanwhile shows in the stamp."""
-        if self._read(STAMP) != self._last_seen:
-            self._put_stamp(replace(stamp, whole=False, rows={}))
-            self.disown()
-            raise Overtaken(self.name)
-        self.put_state(**state)
-        self._put_stamp(stamp, **details)
+        """Without a lock, an export that has begun meanwhile shows in the stamp or in the turn."""
+        if self._read(STAMP) == self._last_seen:
+            self.put_state(**state)
+            self._put_stamp(stamp, **details)
+            if self._is_locked or self._read(_TURN) == self._turn:
+                return
+        self._take_turn()  # the other's tables may be spoilt too, and it may be about to call them whole
+        self._put_stamp(replace(stamp, whole=False, rows={}))
+        self.disown()
+        raise Overtaken(self.name)
 
     def disown(self) -> None:
         """Drops from the state what a racing export may have made untrue."""
@@ -118,6 +129,14 @@ class StampedFolder(ExportTarget):
                     'or keep to it with `format = "%s"` under [export] in runlake.toml.',
                     *(self.name, file_format, file_format),
                 )
+
+    def _require_same_stamp(self) -> None:
+        if self._read(STAMP) != self._last_seen:
+            raise Overtaken(self.name)
+
+    def _take_turn(self) -> None:
+        self._turn = uuid.uuid4().hex.encode()
+        self.destination.files.write(_TURN, self._turn)
 
     def _put_stamp(self, stamp: Stamp, **details: Any) -> None:
         text = json.dumps(asdict(stamp) | details, indent=2).encode() + b"\n"

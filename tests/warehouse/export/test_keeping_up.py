@@ -1,5 +1,6 @@
 """What exports to folders have in common: the stamp, doing only what is needed, and the refusal."""
 
+import errno
 import json
 import os
 import re
@@ -8,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -20,6 +22,7 @@ from runlake.pipeline import stalls
 from runlake.warehouse.errors import RunlakeError
 from runlake.warehouse.export.destination import FolderDestination
 from runlake.warehouse.export.stamped_folder import STAMP, STATE
+from runlake.warehouse.storage.files import FolderFiles
 
 pytestmark = pytest.mark.many_loads
 
@@ -249,6 +252,29 @@ def test_a_copy_that_only_edits_set_apart_is_refused_too(tmp_path):
     for name in "ab":
         copy.warehouse.forget(name)
     assert "another copy of this warehouse" in copy.cli("export", "bi").stderr
+
+
+@pytest.mark.parametrize("nth", [1, 2])
+def test_without_a_lock_an_export_that_stalls_at_its_stamp_does_not_undo_a_later_one(
+    tmp_path, monkeypatch, nth
+):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    lake, out, stamps = loaded(tmp_path, "a"), tmp_path / "bi", count(1)
+    write = FolderFiles.write
+
+    def stalling(files, key, data):
+        if key == STAMP and next(stamps) == nth:
+            lake.warehouse.tag("a", {"data": "v2"})
+            lake.warehouse.export(out)
+        write(files, key, data)
+
+    monkeypatch.setattr(FolderDestination, "_lock", refuse)
+    monkeypatch.setattr(FolderFiles, "write", stalling)
+    lake.warehouse.export(out)
+    assert (stamp_in(out)["snapshot"], stamp_in(out)["whole"]) == (2, True)
+    assert tables_in(out)["tags"].height == stamp_in(out)["rows"]["tags.parquet"] == 1
 
 
 def test_an_export_waits_for_the_one_before_it(tmp_path):
