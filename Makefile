@@ -20,6 +20,7 @@ test-slow: .venv/ready
 # For its options: make soak SOAK=--help
 soak: .venv/ready
 	PYTHONPATH=tests:tests/support $(BIN)/python -m soak $(SOAK)
+	$(if $(SOAK),,FUZZ_SEEDS=0-8999 $(BIN)/pytest -q -s tests/fuzz)
 
 lint: .venv/ready $(BIOME)
 	$(BIN)/ruff check .
