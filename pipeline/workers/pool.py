@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ProcessPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
+from multiprocessing import resource_tracker
 from typing import cast
 
 from ...warehouse.errors import RunlakeError
@@ -38,6 +39,8 @@ def worker_pool(workers: int) -> Iterator[Executor]:
     can_fork = (
         sys.platform == "linux" and threading.active_count() == 1 and not _THREADED & sys.modules.keys()
     )
+    if not can_fork:
+        resource_tracker.ensure_running()  # now, as starting it would undo the mask of `_submit`
     others = set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(
         workers,
@@ -80,10 +83,19 @@ def _in_pool(pool: Executor, batches: Iterable[Batch], workers: int) -> Iterator
     waiting = iter(batches)
     running: set[Future[BatchResult]] = set()
     while running := running | {
-        pool.submit(process_batch, batch) for batch in islice(waiting, workers + 1 - len(running))
+        _submit(pool, batch) for batch in islice(waiting, workers + 1 - len(running))
     }:
         finished, running = wait(running, ANY_TIME, FIRST_COMPLETED)
         yield from (future.result() for future in finished)
+
+
+def _submit(pool: Executor, batch: Batch) -> Future[BatchResult]:
+    """This may start a worker. It inherits the mask, and so prints no traceback if Ctrl-C comes early."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        return pool.submit(process_batch, batch)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def tune_process() -> None:

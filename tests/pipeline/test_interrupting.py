@@ -37,3 +37,29 @@ def test_ctrl_c_ends_the_wait_for_workers_also_once_polars_is_imported():
             assert load.wait(60) == -signal.SIGINT
         finally:
             load.kill()
+
+
+STARTING = """
+import multiprocessing, os, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+import polars  # so that a worker is a new interpreter, which takes a while to start
+from runlake.pipeline.workers.pool import local_runner
+
+class Greeting:
+    def __reduce__(self):
+        return os.write, (1, b"started")
+
+def batches():
+    yield Greeting()
+    for worker in multiprocessing.active_children():
+        os.kill(worker.pid, signal.SIGINT)
+
+with local_runner(2) as run:
+    list(run(batches(), 2))
+"""
+
+
+@pytest.mark.slow
+def test_a_worker_that_is_starting_leaves_ctrl_c_to_its_parent():
+    done = subprocess.run([sys.executable, "-c", STARTING], capture_output=True, text=True, timeout=300)
+    assert (done.stdout, "KeyboardInterrupt" in done.stderr) == ("started", False)
