@@ -139,10 +139,11 @@ def test_the_browser_gets_the_token_from_a_private_file(src, tmp_path):
 @pytest.mark.slow
 def test_an_unexpected_fault_is_an_error_and_its_log_has_no_token(lake):
     with ui_server() as server:
-        (lake.path / "current" / "manifest.json").mkdir(parents=True)
+        (lake.path / "current").mkdir(parents=True)
+        (lake.path / "current" / "manifest.json").write_text("[" * 100_000)
         answer = server.client.get("api/state", params={"token": server.token})
         assert answer.status_code == 500
-        assert "IsADirectoryError" in answer.json()["error"]
+        assert "RecursionError" in answer.json()["error"]
         assert answer.headers["x-content-type-options"] == "nosniff"
         assert "GET /api/state failed" in server.stderr
         assert server.token not in server.stderr

@@ -72,7 +72,9 @@ def test_ctrl_c_or_a_full_disk_at_each_write(src, lake, pending, monkeypatch, tr
         writes = count()
 
         def write_file(path, data, writes=writes, failing=failing):
-            if next(writes) == failing:
+            # A load goes on if it cannot record its attempt.
+            is_needed = "attempts" not in path.parts or not isinstance(trouble, OSError)
+            if is_needed and next(writes) == failing:
                 path.write_bytes(data[:10])
                 raise trouble
             real_write(path, data)
