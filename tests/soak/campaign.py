@@ -6,6 +6,8 @@ from collections import Counter
 from random import Random
 from typing import NamedTuple
 
+from runlake.warehouse import RunlakeError
+
 from .child import Conditions
 from .places import Folder, Store, small_disk
 from .scenes import CsvExport, DeltaExport, Export, FirstLoad, Load, Merge, Migration
@@ -81,7 +83,7 @@ def play(seed, number, scratch, server, most_faults):
                     raise Breach("The faults do not fire.")
             trial.observer.verify()
         except Exception as error:
-            cause = str(error) if isinstance(error, Breach) else traceback.format_exc()
+            cause = str(error) if isinstance(error, Breach | RunlakeError) else traceback.format_exc()
             place.save(folder / "end")
             failure = "\n".join([*story, cause, f"Its files are in {folder}."])
     if not failure:

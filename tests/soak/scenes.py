@@ -27,7 +27,7 @@ class Scene:
         self.folder, self.sources = folder, Sources(folder / "tree", random)
         self.load = partial(commands.load, sources=self.sources.tree)
         self.reader = partial(commands.read)
-        # The command, and another writer that may race with it.
+        # The command, and any that it races with besides a second of itself.
         self.command, self.rival = self.set_up()
 
     def set_up(self):
@@ -62,7 +62,7 @@ class Scene:
 class FirstLoad(Scene):
     def set_up(self):
         self.sources.go_on()
-        return self.load, self.load
+        return self.load, None
 
     def audit(self):
         self.sources.audit(self.place.disk / "lake")
@@ -72,7 +72,7 @@ class Load(FirstLoad):
     def set_up(self):
         self.live(self.random.randint(1, 3))
         self.sources.go_on()
-        return self.load, self.random.choice([self.load, self.tag(*self.some_runs(1))])
+        return self.load, self.tag(*self.some_runs(1))
 
 
 class Merge(Scene):
@@ -97,14 +97,16 @@ class Migration(Scene):
         command = self.tag(*self.some_runs(1))
         if self.random.random() < 0.3:
             command = partial(commands.load, sources=self.folder / "runs")
-        return command, command
+        return command, None
 
     def _unpack(self):
         name = self.random.choice(["warehouse", "warehouse", "growing", "all-forgotten"])
+        if name == "warehouse":
+            return unpack(self.folder).lake.path
         if name == "growing":
             unpack_jobs(self.folder / "runs")
-        elif (released := unpack(self.folder)) and name == "warehouse":
-            return released.lake.path
+        else:
+            unpack(self.folder)  # for its sources
         return unpack_other(name, self.folder).path
 
 

@@ -53,22 +53,16 @@ class Trial:
 
     def writers(self):
         """One stops anywhere, and another gets as far as it can. They must end as if they had taken turns."""
-        pair = [self.scene.command, self.scene.rival]
-        sites, ends = [self.sites, self.sites], [self.end]
-        if pair[0] is not pair[1]:
-            self.scene.do(pair[1])
-            self.twins.append(self.observer.state())
-            ends = [self.twins[-1]]
-            sites[1], _ = self._undisturbed(*reversed(pair))
-            ends.append(self.twins[-1])
+        races = self._races()
         while True:
             self._start_again()
+            runners, ends = self.random.choice(races)
+            (one, its_sites), (other, other_sites) = self.random.sample(runners, 2)
             with ExitStack() as stack:
-                order = self.random.sample([0, 1], 2)
-                first = self._paused(stack, pair[order[0]], sites[order[0]])
+                first = self._paused(stack, one, its_sites)
                 self._state()
                 has_raced = not first.has_ended
-                second = self._paused(stack, pair[order[1]], self.random.choice([sites[order[1]], None]))
+                second = self._paused(stack, other, self.random.choice([other_sites, None]))
                 self._state()
                 # The first may now have to wait for a lock that the second holds.
                 first.go_on()
@@ -95,6 +89,19 @@ class Trial:
                         raise Breach(f"A reader got {reader.answer}, which is neither of {answers}.")
             self._state().require_among([self.end])
             yield [READER_RACES] * raced
+
+    def _races(self):
+        """For each: two commands with their sites, and the states in which they may end."""
+        command, rival = self.scene.command, self.scene.rival
+        own = command, self.sites
+        races = [] if self.scene.refusal else [([own, own], [self.end])]
+        if rival:
+            self.scene.do(rival)
+            self.twins.append(rival_last := self.observer.state())
+            sites, _ = self._undisturbed(rival, command)
+            # More often, as only here the loser has something to lose.
+            races += [([own, (rival, sites)], [rival_last, self.twins[-1]])] * 3
+        return races
 
     def _undisturbed(self, *commands):
         """Makes twins from the start, and returns each command's sites."""
