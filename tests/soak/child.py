@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from file_operations import before_calls, before_file_operations
 
+from runlake.pipeline.readers import sqlite_copy
 from runlake.warehouse import RunlakeError
 from runlake.warehouse.checks import new_findings
 from runlake.warehouse.export.delta_table import ExportedTable
@@ -88,7 +89,7 @@ def _counts(operation, path, disk):
 def _site_of(operation):
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
     own = [frame for frame in frames if frame.f_globals.get("__name__", "").startswith("runlake.")]
-    if any(frame.f_globals["__name__"].startswith("runlake.pipeline.readers.") for frame in own):
+    if any(frame.f_globals["__name__"] == sqlite_copy.__name__ for frame in own):
         operation = "source copy"
     return Site(operation, "in " + " < ".join(frame.f_code.co_name for frame in own[:2]))
 

@@ -50,8 +50,8 @@ class Process(ExitStack):
     def has_suffered(self):
         """Whether the fault really fired. A disk can be full and yet have room for all that is written."""
         if self.tripped_at and self.fault.kind == FULL_DISK:
-            said = " ".join(self.warnings)
-            return bool(self.error) or any(os.strerror(code) in said for code in (errno.ENOSPC, errno.EFBIG))
+            said = " ".join([*self.warnings, self.error or ""])
+            return any(os.strerror(code) in said for code in (errno.ENOSPC, errno.EFBIG))
         return self.was_killed if self.tripped_at and self.fault.kind == TORN_WRITE else bool(self.tripped_at)
 
     def go_on(self):
