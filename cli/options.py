@@ -13,7 +13,7 @@ from ..warehouse.roots import Root
 from .arguments import as_local_file
 
 if TYPE_CHECKING:
-    from ..pipeline.edits import Editor
+    from ..pipeline.edits.editor import Editor
     from ..warehouse.config import Config
     from ..warehouse.query.session import Session
 
@@ -52,7 +52,7 @@ class Target:
 
     @property
     def editor(self) -> "Editor":
-        from ..pipeline.edits import Editor
+        from ..pipeline.edits.editor import Editor
 
         return Editor(self.root, self.settings)
 

@@ -12,7 +12,7 @@ from prefect.events import emit_event
 from prefect.events.filters import EventFilter
 from prefect.settings import get_current_settings
 
-from ..pipeline.notices import Notice, mark_delivered, pending_notices
+from ..pipeline.alerts.notices import Notice, mark_delivered, pending_notices
 from ..warehouse.errors import RunlakeError
 from ..warehouse.roots import Root
 from ..warehouse.wording import counted

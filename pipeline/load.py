@@ -17,28 +17,28 @@ from ..warehouse.storage.snapshot import find_snapshot
 from ..warehouse.storage.transaction import Transaction
 from ..warehouse.tables import FORMAT_VERSION, INGESTS
 from ..warehouse.version import VERSION
-from . import forgetting
+from .alerts.news import UNCHECKED, findings_brought, newly_rejected
+from .alerts.notices import stage_notices
+from .alerts.stalls import Watch
 from .attempts import recorded_attempt, recorded_failure, root_to_record_in
+from .bookkeeping.ledger import Ledger
 from .completions.stage import CompletionLoad, Outcome, files_to_read, remove_present
-from .crawl.changes import OUTDATED, Changes, Reach
+from .crawl.changes import Changes, Reach
 from .crawl.checkpoint_sizes import note_sizes
 from .crawl.crawler import Crawl, Crawler
-from .crawl.jobs import HomeJob, Verdict
-from .families import families_for
-from .ledger import Ledger
+from .crawl.jobs import OUTDATED, HomeJob, Verdict
+from .edits import forgetting
 from .names.rules import UserRules, built_in_digest
-from .news import UNCHECKED, findings_brought, newly_rejected
-from .notices import stage_notices
 from .readers.console.reader import FORMAT as CONSOLE
 from .readers.registry import all_readers, plug_in_problems, readers_with
 from .readers.trackio.reader import TrackioReader
 from .report import ExportFailed, FailedSource, FileProblem, IngestReport, LoadFailed
 from .request import Paths, Request
-from .settlement import Settlement
+from .settling.families import families_for
+from .settling.settlement import Settlement
 from .sources.choice import unfinished
 from .sources.files import is_within
 from .sources.named import Root, emptiness
-from .stalls import Watch
 from .transactions import open_dry_run, open_transaction
 from .workers.batch import BatchRunner
 from .workers.messages import Batch, BatchResult, Family, Waiting

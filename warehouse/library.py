@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import polars
     import pyarrow
 
-    from ..pipeline.edits import Editor
+    from ..pipeline.edits.editor import Editor
     from .config import Config
     from .query.session import Frames, Parameters, Session
 
@@ -349,7 +349,7 @@ class Warehouse:
 
     def _editor(self) -> "Editor":
         # The one import against the layers: an edit may upgrade the warehouse or regroup its runs.
-        from ..pipeline.edits import Editor
+        from ..pipeline.edits.editor import Editor
 
         return Editor(self._root, self._settings())
 

@@ -10,9 +10,9 @@ from functools import cache, cached_property
 
 from ...warehouse.storage import parquet
 from ...warehouse.tables import PARAMS, SERIES
+from ..bookkeeping.ledger import Ledger
 from ..identity.candidates import job_folder
 from ..identity.logs import RESULTS, Summary
-from ..ledger import Ledger
 from ..sources.files import is_within, name_of, parent_of
 from .finding import WANDB_TABLES
 from .samples import Rewarding

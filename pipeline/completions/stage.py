@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from ...warehouse.storage import parquet, parts
 from ...warehouse.tables import SAMPLE_TABLES
+from ..bookkeeping.ledger import Ledger, Source
 from ..crawl.jobs import Verdict, judging
 from ..identity.logs import Summary
-from ..ledger import Ledger, Source
 from ..params import redact_text
 from ..readers.base import NoLog
 from ..sources.files import SourceFile

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from ...warehouse.storage import masks
 from ...warehouse.storage.masks import Mask
+from ..bookkeeping.ledger import Ledger, Source
 from ..identity.logs import Summary
-from ..ledger import Ledger, Source
 from ..params import redact_text
 from ..readers.trainer import state as trainer_state
 from ..sources.files import LocalStorage, Storage, is_within, parent_of

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from ...warehouse.storage import parquet
 from ...warehouse.tables import HISTORIES
+from ..bookkeeping.ledger import Ledger
 from ..identity.logs import STATE, Summary
-from ..ledger import Ledger
 from ..sources.excerpts import LEAST_BYTES
 from .jobs import OUTDATED, Bookmarked, HomeJob
 

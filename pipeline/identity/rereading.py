@@ -5,10 +5,10 @@ from collections.abc import Collection
 
 import polars as pl
 
-from ..forgotten_in_format_1 import opens_with
 from ..params.redaction import REDACTED
 from ..points import PointFrame
 from .fingerprints import fingerprints
+from .forgotten_in_format_1 import opens_with
 from .logs import RunLog
 from .outlines import set_outlines
 from .params import source_name

@@ -10,15 +10,15 @@ from ...warehouse.storage import parquet
 from ...warehouse.storage.migrations import Migration
 from ...warehouse.storage.parquet import Row
 from ...warehouse.tables import GIVEN_NAMES, SHARDED_TABLES
-from ..crawl.changes import OUTDATED
-from ..families import families_for
+from ..bookkeeping.ledger import LINK_ROWS, LOG_ROWS, SOURCE_ROWS, Ledger, Source
+from ..bookkeeping.stored_rows import Form, StoredRows, Value
+from ..crawl.jobs import OUTDATED
 from ..identity.logs import RESULTS, Link
-from ..identity.run_names import is_made_up
-from ..ledger import LINK_ROWS, LOG_ROWS, SOURCE_ROWS, Ledger, Source
 from ..names.rules import UserRules
 from ..params import redact_text
-from ..settlement import Settlement, is_undoable
-from ..stored_rows import Form, StoredRows, Value
+from ..settling.families import families_for
+from ..settling.run_names import is_made_up
+from ..settling.settlement import Settlement, is_undoable
 from .missed_credentials import redact_reasons, redact_run_names
 
 _OLD_TABLES = ("_histories", "metrics", "superseded", "params", "annotations")

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from ...warehouse.storage.parquet import Row
+from ..bookkeeping.ledger import Ledger
 from ..identity.logs import Note, Param
-from ..identity.run_names import free_name
-from ..ledger import Ledger
 from ..params import redact, redact_text
 from ..params.redaction import redact_name
+from ..settling.run_names import free_name
 
 
 @lru_cache(maxsize=65536)

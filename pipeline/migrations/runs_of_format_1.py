@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from ...warehouse.storage import parquet
 from ...warehouse.storage.parquet import Row
+from ..bookkeeping.ledger import Ledger
 from ..identity.logs import RESULTS, STATE, Facts, Link, Note, Param, RunLog
 from ..identity.params import PATH_SOURCE
 from ..identity.stored import as_logged, frames_by
-from ..ledger import Ledger
 from ..params import redact_text, with_safe_keys
 from ..points import PointFrame
 from ..readers.registry import all_readers, rank_of

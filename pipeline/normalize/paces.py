@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from ..activity import Activity
+from ..alerts.activity import Activity
 from ..identity.durations import elapsed_by_step, has_own_clock
 from ..identity.logs import RunLog
 from ..identity.runs import Run

@@ -1,5 +1,5 @@
 -- How long each unfinished run had been silent at the last load that looked. No reader's clock enters.
--- is_stalled is NULL where its interval is not known. pipeline/activity.py has the same rule.
+-- is_stalled is NULL where its interval is not known. pipeline/alerts/activity.py has the same rule.
 -- Grain: one row per unfinished run that a load has looked at.
 select
     _activity.run_id,

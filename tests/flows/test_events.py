@@ -10,8 +10,9 @@ from prefect_server import api, eventually  # noqa: F401
 from trainer_logs import entries, write_checkpoint, write_file, write_state
 
 from runlake import flows
-from runlake.pipeline import load, stalls
-from runlake.pipeline.notices import pending_notices
+from runlake.pipeline import load
+from runlake.pipeline.alerts import stalls
+from runlake.pipeline.alerts.notices import pending_notices
 from runlake.warehouse.errors import RunlakeError
 from runlake.warehouse.stores import StoreError
 

@@ -9,8 +9,8 @@ from s3_server import KEY, SECRET, bucket, free_ports, s3_server  # noqa: F401
 from trainer_logs import entries, state_text, write_state
 
 from runlake.pipeline import LoadFailed
+from runlake.pipeline.alerts.notices import mark_delivered, pending_notices
 from runlake.pipeline.load import Load
-from runlake.pipeline.notices import mark_delivered, pending_notices
 from runlake.warehouse.roots import root_at
 from runlake.warehouse.storage import attempts
 from runlake.warehouse.storage.files import files_in

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field, FiniteFloat
 
-from ...pipeline.edits import Editor
+from ...pipeline.edits.editor import Editor
 from ...warehouse.checks.findings import findings_to_acknowledge
 from ...warehouse.config import Config
 from ...warehouse.errors import RunlakeError

@@ -7,7 +7,7 @@ from itertools import permutations
 import pytest
 from trainer_logs import delete_logs, entries, write_args, write_checkpoint, write_file, write_state
 
-from runlake.pipeline.identity.run_names import give_names
+from runlake.pipeline.settling.run_names import give_names
 
 
 def steps_by_run(lake):

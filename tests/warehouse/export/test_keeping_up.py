@@ -18,7 +18,7 @@ from lakes import RUNLAKE, Lake
 from released_warehouse import unpack
 from trainer_logs import entries, write_file, write_state
 
-from runlake.pipeline import stalls
+from runlake.pipeline.alerts import stalls
 from runlake.warehouse.errors import RunlakeError
 from runlake.warehouse.export.destination import FolderDestination
 from runlake.warehouse.export.stamped_folder import STAMP, STATE

@@ -6,7 +6,7 @@ import pytest
 from lakes import Lake, stable_rows
 from trainer_logs import entries, write_args, write_checkpoint
 
-from runlake.pipeline import settlement
+from runlake.pipeline.settling import settlement
 from runlake.warehouse.storage import parquet
 from runlake.warehouse.storage.linked import LinkedLayout
 from runlake.warehouse.storage.shards import Shard

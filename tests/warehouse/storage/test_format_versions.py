@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from lakes import EXAMPLES, PROJECT, Lake
 
-from runlake.pipeline import settlement
+from runlake.pipeline.settling import settlement
 from runlake.warehouse.tables import FORMAT_VERSION
 
 POINTS = "select name, count(*) from metrics join runs using (run_id) group by name order by name"

@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Mapping, Sequence
 
-from ..warehouse.errors import QueryError
-from ..warehouse.storage.snapshot import has_expired
-from ..warehouse.storage.transaction import Transaction
-from ..warehouse.tables import RUNS
-from .ledger import Source
-from .report import FileProblem, Finding
+from ...warehouse.errors import QueryError
+from ...warehouse.storage.snapshot import has_expired
+from ...warehouse.storage.transaction import Transaction
+from ...warehouse.tables import RUNS
+from ..bookkeeping.ledger import Source
+from ..report import FileProblem, Finding
 
 # Among the stored rules: the runs whose health checks failed, and that the next load checks again.
 UNCHECKED = "unchecked"
@@ -20,7 +20,7 @@ def findings_brought(transaction: Transaction, run_ids: set[str]) -> list[Findin
     run_ids = run_ids | unchecked
     if not (run_ids and before and before.files_of(RUNS.name)[0].rows):
         return []
-    from ..warehouse.checks.new_findings import new_findings  # imports DuckDB
+    from ...warehouse.checks.new_findings import new_findings  # imports DuckDB
 
     try:
         found = [Finding(**row) for row in new_findings(before, transaction.finished(), run_ids, unchecked)]

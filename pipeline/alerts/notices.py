@@ -10,16 +10,16 @@ from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 from uuid import UUID, uuid4
 
-from ..warehouse.errors import WarehouseError
-from ..warehouse.roots import Root
-from ..warehouse.storage import parquet
-from ..warehouse.storage.files import files_in
-from ..warehouse.storage.parquet import Row
-from ..warehouse.storage.snapshot import Snapshot, find_snapshot
-from ..warehouse.storage.transaction import Transaction
-from ..warehouse.tables import NOTICES
-from .report import FileProblem, Finding
-from .updates import RunChanges
+from ...warehouse.errors import WarehouseError
+from ...warehouse.roots import Root
+from ...warehouse.storage import parquet
+from ...warehouse.storage.files import files_in
+from ...warehouse.storage.parquet import Row
+from ...warehouse.storage.snapshot import Snapshot, find_snapshot
+from ...warehouse.storage.transaction import Transaction
+from ...warehouse.tables import NOTICES
+from ..bookkeeping.updates import RunChanges
+from ..report import FileProblem, Finding
 
 Kind = Literal["finding", "changed", "rejected"]
 

@@ -5,11 +5,11 @@ import socket
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from ..warehouse.storage import parquet
-from ..warehouse.storage.attempts import user_name
-from ..warehouse.tables import EDITS
-from .ledger import Ledger
-from .notices import stage_notices
+from ...warehouse.storage import parquet
+from ...warehouse.storage.attempts import user_name
+from ...warehouse.tables import EDITS
+from ..alerts.notices import stage_notices
+from ..bookkeeping.ledger import Ledger
 
 Action = Literal["tag", "rename", "merge", "split", "forget", "restore", "acknowledge", "unacknowledge"]
 # By run_id.

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import Concatenate, ParamSpec, TypeVar
 
-from ..warehouse.checks import acknowledging
-from ..warehouse.config import Config
-from ..warehouse.errors import RunlakeError
-from ..warehouse.query.run_lookup import Alias, match_one_run, match_runs
-from ..warehouse.roots import Root
-from ..warehouse.storage import labels
-from ..warehouse.storage.races import until_committed
-from ..warehouse.storage.snapshot import current_snapshot
-from ..warehouse.storage.transaction import Transaction
+from ...warehouse.checks import acknowledging
+from ...warehouse.config import Config
+from ...warehouse.errors import RunlakeError
+from ...warehouse.query.run_lookup import Alias, match_one_run, match_runs
+from ...warehouse.roots import Root
+from ...warehouse.storage import labels
+from ...warehouse.storage.races import until_committed
+from ...warehouse.storage.snapshot import current_snapshot
+from ...warehouse.storage.transaction import Transaction
+from ..bookkeeping.ledger import Ledger
+from ..transactions import open_transaction
 from . import forgetting, overruling
 from .edit_log import commit_edit
-from .ledger import Ledger
-from .transactions import open_transaction
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

@@ -5,8 +5,8 @@ from collections.abc import Collection
 import polars as pl
 import pyarrow as pa
 
-from ..warehouse.storage import parquet
-from ..warehouse.tables import CHECKPOINT_SIZES, CHECKPOINTS, FILES, LINKS, RUN_FILES, SOURCES, Table
+from ...warehouse.storage import parquet
+from ...warehouse.tables import CHECKPOINT_SIZES, CHECKPOINTS, FILES, LINKS, RUN_FILES, SOURCES, Table
 
 _FOLDER = pl.col("file_path").str.replace("/[^/]*$", "").replace("", "/").alias("checkpoint_path")
 

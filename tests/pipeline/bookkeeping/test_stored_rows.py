@@ -7,10 +7,10 @@ from event_files import write_trainer_events
 from lakes import EXAMPLES, FIXTURES
 from trainer_logs import entries, write_checkpoint
 
+from runlake.pipeline.bookkeeping.ledger import LINK_ROWS, Ledger
+from runlake.pipeline.bookkeeping.stored_rows import StoredRows
 from runlake.pipeline.identity.candidates import _keys, may_share_a_key
 from runlake.pipeline.identity.logs import Link
-from runlake.pipeline.ledger import LINK_ROWS, Ledger
-from runlake.pipeline.stored_rows import StoredRows
 from runlake.pipeline.transactions import open_dry_run
 from runlake.warehouse.storage import parquet
 from runlake.warehouse.tables import LINKS

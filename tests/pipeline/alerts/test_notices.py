@@ -6,8 +6,8 @@ import pytest
 from made_up_runs import grpo, write_run
 from trainer_logs import entries, write_file, write_state
 
-from runlake.pipeline import notices
-from runlake.pipeline.notices import mark_delivered, pending_notices
+from runlake.pipeline.alerts import notices
+from runlake.pipeline.alerts.notices import mark_delivered, pending_notices
 from runlake.warehouse.errors import QueryError
 from runlake.warehouse.storage.snapshot import current_snapshot
 from runlake.warehouse.storage.transaction import Transaction

@@ -6,14 +6,14 @@ A forgotten run's logs stay in private tables, so that loads know it: whole for 
 import json
 from collections.abc import Collection, Sequence
 
-from ..warehouse.errors import RunlakeError
-from ..warehouse.storage.transaction import Transaction
+from ...warehouse.errors import RunlakeError
+from ...warehouse.storage.transaction import Transaction
+from ..bookkeeping.ledger import Ledger
+from ..settling.run_names import free_name
+from ..settling.settlement import Settlement, is_undoable
+from ..sources.files import is_within
+from ..workers.messages import Family
 from .edit_log import Action, commit_edit
-from .identity.run_names import free_name
-from .ledger import Ledger
-from .settlement import Settlement, is_undoable
-from .sources.files import is_within
-from .workers.messages import Family
 
 
 def forget(transaction: Transaction, run_ids: Collection[str]) -> None:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..warehouse.storage import parquet
-from ..warehouse.storage.transaction import Transaction
-from ..warehouse.tables import EDITS, POINT_TABLES, RUNS, SAMPLE_BATCHES, SAMPLE_TABLES, SHARDED_TABLES
+from ...warehouse.storage import parquet
+from ...warehouse.storage.transaction import Transaction
+from ...warehouse.tables import EDITS, POINT_TABLES, RUNS, SAMPLE_BATCHES, SAMPLE_TABLES, SHARDED_TABLES
 
 if TYPE_CHECKING:
     import polars as pl

@@ -7,9 +7,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from ..warehouse.storage import masks, parquet
-from ..warehouse.storage.masks import Mask
-from ..warehouse.tables import Table
+from ...warehouse.storage import masks, parquet
+from ...warehouse.storage.masks import Mask
+from ...warehouse.tables import Table
 
 Value = TypeVar("Value")
 

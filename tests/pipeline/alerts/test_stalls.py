@@ -11,7 +11,7 @@ from captures import CANCELLED, SLURM_CANCELS, history, printed
 from event_files import event, event_path, header, simple, text
 from trainer_logs import entries, write_checkpoint, write_file
 
-from runlake.pipeline import stalls
+from runlake.pipeline.alerts import stalls
 
 DAY = 24 * 60
 STALLED = "select name, severity from findings where check_name = 'stalled' order by name"

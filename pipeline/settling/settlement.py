@@ -7,16 +7,16 @@ from dataclasses import replace
 from itertools import count
 from typing import IO
 
-from ..warehouse.errors import RunlakeError
-from ..warehouse.storage.parquet import Row
-from ..warehouse.tables import ANNOTATIONS, HISTORIES, PARAMS, POINT_TABLES, RUNS
-from .identity.logs import Standing, Summary
-from .identity.relations import update_relations
-from .ledger import Ledger
-from .names.rules import UserRules
+from ...warehouse.errors import RunlakeError
+from ...warehouse.storage.parquet import Row
+from ...warehouse.tables import ANNOTATIONS, HISTORIES, PARAMS, POINT_TABLES, RUNS
+from ..bookkeeping.ledger import Ledger
+from ..identity.logs import Standing, Summary
+from ..names.rules import UserRules
+from ..workers.batch import BYTES_PER_POINT, BatchRunner, cost_of, divide, process_batch
+from ..workers.messages import Batch, BatchResult, Family
+from .relations import update_relations
 from .run_labels import label_runs
-from .workers.batch import BYTES_PER_POINT, BatchRunner, cost_of, divide, process_batch
-from .workers.messages import Batch, BatchResult, Family
 
 UNDO_SECONDS = 7 * 24 * 3600
 

@@ -8,14 +8,14 @@ from itertools import pairwise
 from statistics import median, median_low
 from typing import Any
 
-from ..warehouse.checks.thresholds import DEFAULT_THRESHOLDS
-from ..warehouse.storage import parquet
-from ..warehouse.tables import INGESTS
+from ...warehouse.checks.thresholds import DEFAULT_THRESHOLDS
+from ...warehouse.storage import parquet
+from ...warehouse.tables import INGESTS
+from ..bookkeeping.ledger import Ledger
+from ..crawl.changes import Reach
+from ..identity.logs import STATE
+from ..sources.files import is_within
 from .activity import Activity
-from .crawl.changes import Reach
-from .identity.logs import STATE
-from .ledger import Ledger
-from .sources.files import is_within
 
 _MINUTE = 60 * 10**6
 # Between the clocks of a file server and of this machine.

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from .crawl.jobs import HomeJob
-from .identity.candidates import Partition, candidate_pairs, may_share_a_key, value_keys
-from .identity.logs import RESULTS, Summary
-from .ledger import Ledger
-from .workers.messages import Family, Waiting
+from ..bookkeeping.ledger import Ledger
+from ..crawl.jobs import HomeJob
+from ..identity.candidates import Partition, candidate_pairs, may_share_a_key, value_keys
+from ..identity.logs import RESULTS, Summary
+from ..workers.messages import Family, Waiting
 
 # A stored run's id, or the position of a reading that waits.
 _Member = str | int

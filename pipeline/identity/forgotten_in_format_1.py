@@ -9,7 +9,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from .identity.logs import RunLog
+from .logs import RunLog
 
 _TIMING = re.compile(
     r"(?:^|[_/ .])(?:runtime|time|timing|timestamp|per_second|per_sec|speed|throughput|seconds"

@@ -3,15 +3,15 @@
 import json
 from collections.abc import Collection
 
-from ..warehouse.errors import RunlakeError
-from ..warehouse.storage import parquet
-from ..warehouse.storage.transaction import Transaction
-from ..warehouse.tables import HISTORIES
+from ...warehouse.errors import RunlakeError
+from ...warehouse.storage import parquet
+from ...warehouse.storage.transaction import Transaction
+from ...warehouse.tables import HISTORIES
+from ..bookkeeping.ledger import Ledger
+from ..identity.logs import RESULTS
+from ..settling.settlement import Settlement
+from ..workers.messages import Family
 from .edit_log import Action, commit_edit
-from .identity.logs import RESULTS
-from .ledger import Ledger
-from .settlement import Settlement
-from .workers.messages import Family
 
 # By log_id: labels, latest last. Logs whose last label is the same are one run.
 _Choices = dict[str, tuple[str, ...]]

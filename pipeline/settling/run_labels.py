@@ -3,9 +3,9 @@
 import json
 from collections.abc import Mapping, Sequence
 
-from ..warehouse.storage.parquet import Row
-from .identity.run_names import free_name, give_names
-from .ledger import Ledger
+from ...warehouse.storage.parquet import Row
+from ..bookkeeping.ledger import Ledger
+from .run_names import free_name, give_names
 
 
 def label_runs(ledger: Ledger, new: Sequence[Row], heirs: Mapping[str, str]) -> None:

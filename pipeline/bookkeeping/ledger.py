@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from ..warehouse.storage import masks, parquet, parts
-from ..warehouse.storage.parquet import Row
-from ..warehouse.storage.transaction import Transaction
-from ..warehouse.tables import (
+from ...warehouse.storage import masks, parquet, parts
+from ...warehouse.storage.parquet import Row
+from ...warehouse.storage.transaction import Transaction
+from ...warehouse.tables import (
     ACTIVITY,
     CHECKPOINT_SIZES,
     FORGOTTEN,
@@ -28,10 +28,10 @@ from ..warehouse.tables import (
     TAGS,
     Table,
 )
-from .activity import Activity
-from .completions.batches import SampleBatch, arrange
-from .crawl.checkpoint_sizes import CheckpointSize
-from .identity.logs import Link, Summary
+from ..alerts.activity import Activity
+from ..completions.batches import SampleBatch, arrange
+from ..crawl.checkpoint_sizes import CheckpointSize
+from ..identity.logs import Link, Summary
 from .stored_rows import Form, StoredRows, Value
 from .updates import RunChanges, changed_in_samples, changed_in_shards, next_update_time, runs_that_differ
 

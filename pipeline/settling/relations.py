@@ -8,11 +8,11 @@ from itertools import chain, islice, takewhile
 
 from ...warehouse.storage import parquet
 from ...warehouse.tables import HISTORIES, PARAMS, SERIES
-from ..ledger import Ledger
+from ..bookkeeping.ledger import Ledger
+from ..identity.curves import is_timing
+from ..identity.logs import Param, Summary
+from ..identity.params import contradiction
 from ..readers.registry import rank_of
-from .curves import is_timing
-from .logs import Param, Summary
-from .params import contradiction
 
 
 def update_relations(ledger: Ledger, openings: Collection[int | None]) -> None:

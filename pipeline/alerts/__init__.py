@@ -1,0 +1,1 @@
+"""What a commit has to tell: stalled runs, new findings and rejections, and their notices."""
