@@ -17,6 +17,8 @@ from ..sources.excerpts import Excerpt, Sample, is_sampled, read_from
 
 # The excerpt of a run in a database, and the fewest rows for which one is worth making.
 _FIRST_ROWS, _LAST_ROWS, _LEAST_ROWS = 500, 1500, 4000
+# What was added is held in memory twice, where a whole file is read a slice at a time.
+_MOST_ADDED_BYTES = 64 * 1024**2
 
 
 class Tail(NamedTuple):
@@ -41,7 +43,7 @@ def tail_of_file(candidate: Candidate, marked: Bookmarked, readers: Mapping[str,
     reader = readers.get(marked.log.log_format)
     if not isinstance(reader, AppendOnlyReader) or reader.version != marked.log.reader_version:
         return None
-    if not is_sampled(file) or file.size <= bookmark.place[0]:
+    if not is_sampled(file) or not 0 < file.size - bookmark.place[0] <= _MOST_ADDED_BYTES:
         return None
     before, added, now = read_from(file, bookmark.place[0])
     if place_in(before) != bookmark.place or (place := place_in(now)) is None:

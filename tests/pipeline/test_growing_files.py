@@ -115,6 +115,14 @@ def test_a_new_key_and_a_relaunch_have_the_file_read_whole(job):
     job.check()
 
 
+def test_a_file_that_grew_by_too_much_to_hold_is_read_whole(job, monkeypatch):
+    monkeypatch.setattr("runlake.pipeline.workers.tails._MOST_ADDED_BYTES", 5000)
+    job.load(job.encode(training(1, job.steps)))
+    assert not job.load(job.encode(training(1, job.steps + 100)))
+    assert job.load(job.encode(training(1, job.steps + 110)))
+    assert job.lake.value("select max(step) from metrics") == job.steps + 110
+
+
 def test_a_long_second_launch_goes_on_from_its_bookmark(job):
     records = training(1, 900) + training(500, job.steps, seed=1)
     job.load(job.encode(records))
