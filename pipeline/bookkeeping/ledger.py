@@ -31,7 +31,10 @@ from ...warehouse.tables import (
 from ..alerts.activity import Activity
 from ..completions.batches import SampleBatch, arrange
 from ..crawl.checkpoint_sizes import CheckpointSize
+from ..crawl.jobs import Verdict
 from ..identity.logs import Link, Summary
+from ..params import redact_text
+from ..sources.files import SourceFile
 from .stored_rows import Form, StoredRows, Value
 from .updates import RunChanges, changed_in_samples, changed_in_shards, next_update_time, runs_that_differ
 
@@ -192,6 +195,20 @@ class Ledger:
     def runs_held_by(self, paths: Collection[str]) -> set[str]:
         logs = self.logs.table()
         return set(logs["run_id"].filter(masks.among(logs["log_id"], self.logs_held_by(paths))).to_pylist())
+
+    def note_verdict(self, file: SourceFile, verdict: Verdict, home: str, signature: str) -> None:
+        self.sources[file.path] = Source(
+            file.path,
+            file.size,
+            round(file.modified * 1e6),
+            verdict.status,
+            verdict.reason and redact_text(verdict.reason),  # it may quote the file
+            file_present=True,
+            passed_over=verdict.looks_like_log,
+            home=home,
+            signature=signature,
+            device=file.device,
+        )
 
     def note_gone(self, paths: set[str]) -> None:
         for path in paths:

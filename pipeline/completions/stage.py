@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from ...warehouse.storage import parquet, parts
 from ...warehouse.tables import SAMPLE_TABLES
-from ..bookkeeping.ledger import Ledger, Source
+from ..bookkeeping.ledger import Ledger
 from ..crawl.jobs import Verdict, judging
 from ..identity.logs import Summary
-from ..params import redact_text
 from ..readers.base import NoLog
 from ..sources.files import SourceFile
 from .batches import SampleBatch
@@ -109,7 +108,8 @@ class CompletionLoad:
                 progress(done, len(files))
             with judging(file, verdicts):
                 verdicts[file.path] = self._read_file(file, near[file.path])
-            self._note_source(file, verdicts.pop(file.path))
+            verdict = verdicts.pop(file.path)
+            self._ledger.note_verdict(file, verdict, file.folder, "" if verdict.retry else signature_of(file))
             self._flush(_PART_CHARACTERS)
         for file in trackio_files:
             with judging(file, verdicts):
@@ -206,17 +206,3 @@ class CompletionLoad:
             if rows:
                 self._ledger.transaction.add_part(table, parquet.from_tuples(table, rows))
         self._samples, self._rewards, self._characters = [], [], 0
-
-    def _note_source(self, file: SourceFile, verdict: Verdict) -> None:
-        self._ledger.sources[file.path] = Source(
-            file.path,
-            file.size,
-            round(file.modified * 1e6),
-            verdict.status,
-            verdict.reason and redact_text(verdict.reason),
-            file_present=True,
-            passed_over=verdict.looks_like_log,
-            home=file.folder,
-            signature="" if verdict.retry else signature_of(file),
-            device=file.device,
-        )

@@ -11,7 +11,6 @@ from ...warehouse.storage import masks
 from ...warehouse.storage.masks import Mask
 from ..bookkeeping.ledger import Ledger, Source
 from ..identity.logs import Summary
-from ..params import redact_text
 from ..readers.trainer import state as trainer_state
 from ..sources.files import LocalStorage, Storage, is_within, parent_of
 from ..sources.named import Root
@@ -77,9 +76,8 @@ class Changes:
         changed, unchanged = [], []
         for path, candidate in self._crawl.candidates.items():
             known = sources.get(path)
-            (changed if reread or not known or _has_changed(candidate, known) else unchanged).append(
-                candidate
-            )
+            is_changed = reread or not known or _has_changed(candidate, known)
+            (changed if is_changed else unchanged).append(candidate)
         self._open_homes(changed)
         jobs: dict[str, HomeJob] = {}
         for candidate in changed:
@@ -132,20 +130,9 @@ class Changes:
     def note_verdicts(self, job: HomeJob, verdicts: Mapping[str, Verdict]) -> None:
         for candidate in (*job.changed, *job.idle):
             if verdict := verdicts.get(candidate.file.path):
-                file = candidate.file
-                signature = "" if verdict.retry else file.signature
-                self._ledger.sources[file.path] = Source(
-                    file.path,
-                    file.size,
-                    round(file.modified * 1e6),
-                    verdict.status,
-                    verdict.reason and redact_text(verdict.reason),  # it may quote the file
-                    True,
-                    verdict.looks_like_log,
-                    job.home,
-                    signature + _REQUESTED * (candidate.requested and candidate.role == LOOSE),
-                    file.device,
-                )
+                signature = "" if verdict.retry else candidate.file.signature
+                signature += _REQUESTED * (candidate.requested and candidate.role == LOOSE)
+                self._ledger.note_verdict(candidate.file, verdict, job.home, signature)
 
     def note_absences(self) -> None:
         """Records the files that were deleted, and what the crawl passed over."""

@@ -9,7 +9,6 @@ import polars as pl
 from ..crawl.jobs import Verdict
 from ..points import PointFrame
 from ..readers.trainer.results import FORMAT as RESULTS
-from ..workers.reading import Reading
 from .closing import close_late_evaluations, reopen_late_evaluations
 from .continuing import continue_logs, drop_stale_bookmarks
 from .group import group
@@ -17,6 +16,7 @@ from .launches import Partners, number_launches, partners_of, rewinds
 from .logs import RunLog
 from .moves import follow_moves
 from .outlines import set_outlines, set_spans
+from .readings import Reading
 from .recognise import recognise
 from .rereading import replace_outdated
 from .runs import Run, give_ids

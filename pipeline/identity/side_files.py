@@ -10,10 +10,10 @@ from ..points import PointFrame
 from ..readers.trainer import results
 from ..readers.trainer.state import is_checkpoint
 from ..sources.files import SourceFile, parent_of
-from ..workers.reading import Reading, apart_from_notes
 from .closing import closes_another_launch, news_for
 from .logs import Facts, Link, Param, RunLog
 from .params import as_params, authority, contradiction, set_params, source_name
+from .readings import Reading, apart_from_notes
 from .runs import Run
 
 _PARAM_FILE_BYTES = 16 * 1024**2

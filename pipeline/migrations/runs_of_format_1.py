@@ -15,13 +15,13 @@ from ...warehouse.storage.parquet import Row
 from ..bookkeeping.ledger import Ledger
 from ..identity.logs import RESULTS, STATE, Facts, Link, Note, Param, RunLog
 from ..identity.params import PATH_SOURCE
+from ..identity.readings import stretch_of
 from ..identity.stored import as_logged, frames_by
 from ..params import redact_text, with_safe_keys
 from ..points import PointFrame
 from ..readers.registry import all_readers, rank_of
 from ..readers.stretches import launch_starts
 from ..sources.files import name_of
-from ..workers.reading import stretch_of
 from .missed_credentials import safe_note, safe_param
 
 _FACTS = vars(Facts()).keys()

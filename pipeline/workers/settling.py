@@ -8,6 +8,7 @@ from dataclasses import replace
 from ...warehouse.storage import shards
 from ..crawl.jobs import HomeJob, not_understood
 from ..identity.outlines import set_outlines
+from ..identity.readings import Reading
 from ..identity.runs import Run
 from ..identity.settle import settle
 from ..identity.stored import has_changed, memory_has_changed, restore
@@ -16,7 +17,7 @@ from ..normalize.tables import normalize
 from ..readers.registry import readers_with
 from .messages import Batch, BatchResult, Family, SettledRun, Waiting
 from .prefetch import prefetched
-from .reading import HomeReader, Reading
+from .reading import HomeReader
 
 
 def settle_batch(batch: Batch) -> BatchResult:
