@@ -55,7 +55,10 @@ class Bookmark(NamedTuple):
 class Growth(NamedTuple):
     # From the stored log's last entry on, which may have been half-written. That is entry 0 here.
     points: PointFrame | None
+    # With no new point it stays as it was, its warning included, so that its excerpt keeps the last entries.
     bookmark: Bookmark
+    # Of the file as it is now.
+    warning: str | None
 
 
 def bookmark_of(log: Log, launches: Sequence[RunLog], place: list[int]) -> Bookmark | None:
@@ -98,7 +101,7 @@ def growth_of(bookmark: Bookmark, known: Log, grown: Log, place: list[int]) -> G
             return None
         warning = _redacted(grown.warning)
     if _are_equal(known.points, grown.points):
-        return Growth(None, bookmark._replace(warning=warning))
+        return Growth(None, bookmark, warning)
     last = _last_entry(known.points)
     new = grown.points.filter(entry >= last)
     if not len(new) or not _are_equal(known.points.filter(entry < last), grown.points.filter(entry < last)):
@@ -116,6 +119,7 @@ def growth_of(bookmark: Bookmark, known: Log, grown: Log, place: list[int]) -> G
             steps=steps,
             warning=warning,
         ),
+        warning,
     )
 
 

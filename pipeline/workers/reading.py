@@ -59,7 +59,7 @@ class HomeReader:
         marked = next(iter(self._job.bookmarks.get(file.path, {}).values()), None)
         if marked and (tail := tail_of_file(candidate, marked, readers)):
             self._continue(tail, file, is_loose)
-            self.verdicts[file.path] = Verdict("loaded", tail.growth.bookmark.warning)
+            self.verdicts[file.path] = Verdict("loaded", tail.growth.warning)
             return
         reader = (
             recognise(file, candidate.requested, readers.values()) if is_loose else readers[candidate.role]
@@ -119,7 +119,7 @@ class HomeReader:
         return logs, digests
 
     def _continue(self, tail: Tail, file: SourceFile, is_loose: bool) -> None:
-        stored, (added, bookmark) = tail.stored, tail.growth
+        stored, (added, bookmark, _) = tail.stored, tail.growth
         excerpt = self._as_run_log(tail.log, file, stored.log_format, is_loose, file.name)
         excerpt.facts.order = stored.began
         set_outlines([excerpt])

@@ -173,6 +173,17 @@ def test_damage_is_reported_at_its_line_and_stays_reported(job):
     job.check()
 
 
+@formats("events", "stated_lines", quick=["events"])
+def test_the_warning_of_half_a_record_goes_once_that_is_whole(job):
+    content, longer = (job.encode(training(1, last)) for last in (job.steps, job.steps + 1))
+    job.load(content)
+    assert job.load(longer[: len(content) + 22])
+    assert len(job.report.warnings) == 1
+    assert job.load(longer)
+    assert not job.report.warnings
+    job.check()
+
+
 def _lines(*records):
     return "".join(json.dumps(one) + "\n" for one in records).encode()
 
