@@ -56,6 +56,11 @@ class Log:
     decisions: frozenset[str] | None = field(default=None, repr=False)
 
 
+def joined_warnings(*warnings: str | None) -> str | None:
+    """One warning of several, each of which goes on from the file's name."""
+    return " It ".join(dict.fromkeys(filter(None, warnings))) or None
+
+
 class Reader:
     """Recognises the files of one format and reads them. The rest of the pipeline is common to all."""
 

@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from ..params import flatten_params
-from ..points import PointFrame
+from ..points import LATEST_TIME, PointFrame
 from ..sources.files import SourceFile
 from .base import Log, Reader
 from .keys import UnstorableText
@@ -46,7 +46,6 @@ _Text = Annotated[
     Field(description="a str without lone surrogates, or None"),
 ]
 _Step = Annotated[int | None, Field(ge=-(2**63), lt=2**63, description="an int of at most 64 bits, or None")]
-_YEAR_10000 = 253_402_300_800
 
 
 class _Fields(BaseModel):
@@ -74,7 +73,7 @@ class _Fields(BaseModel):
     steps_planned: _Step
     best_step: _Step
     best_value: float | None = Field(description="a finite number, or None")
-    started_at: float | None = Field(ge=0, lt=_YEAR_10000, description="seconds since 1970, or None")
+    started_at: float | None = Field(ge=0, lt=LATEST_TIME + 1, description="seconds since 1970, or None")
     one_record_per_step: bool | None = Field(strict=False, description="True or False")
     warning: _Text
     open_ended: bool = Field(strict=False, description="True or False")

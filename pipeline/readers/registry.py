@@ -8,18 +8,28 @@ from typing import Any
 from ..sources.files import Folder, SourceFile
 from .base import Log, Reader
 from .console.reader import ConsoleReader
+from .mlflow.reader import MlflowReader
 from .tensorboard.reader import TensorBoardReader
-from .text.readers import TEXT_READERS
-from .trackers import TRACKER_READERS
+from .text.csv_log import CsvReader
+from .text.dvclive import DvcLiveReader
+from .text.json_history import JsonHistoryReader
+from .text.json_lines import JsonLinesReader
+from .trackio.reader import TrackioReader
 from .trainer.state import TrainerStateReader
+from .wandb.reader import WandbReader
 
 ENTRY_POINT_GROUP = "runlake.readers"
 
 _BUILT_IN = (
     TrainerStateReader(),
-    *TEXT_READERS,
+    JsonLinesReader(),
+    CsvReader(),
+    JsonHistoryReader(),
+    DvcLiveReader(),
     TensorBoardReader(),
-    *TRACKER_READERS,
+    MlflowReader(),
+    WandbReader(),
+    TrackioReader(),
     ConsoleReader(),
 )
 _problems: dict[str, str] = {}

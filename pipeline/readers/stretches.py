@@ -9,6 +9,9 @@ from ..points import PointFrame
 if TYPE_CHECKING:
     import polars as pl
 
+# Trackers may write a little out of order, and no job restarts as fast as this.
+SECONDS_TO_RESTART = 1.0
+
 # A file that goes back more often than this has steps out of order, as from parallel workers.
 _MOST_REWINDS = 200
 # The points that are looked at together, so that a long log is not copied whole.

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .base import Log
+from ..points import LATEST_TIME
+from .base import Log, joined_warnings
 from .cells import Floats
 
 # The metric that keeps steps which cannot be stored as steps.
 LOGGED_STEP = "logged_step"
-
-_YEAR_10000 = 253_402_300_799_000
+# The key by which W&B and Trackio mark a table, an image or a histogram.
+MEDIA_TYPE = "_type"
 
 
 class CountedLog(Log):
@@ -23,7 +24,7 @@ class CountedLog(Log):
 def seconds_of(milliseconds: Any) -> Floats:
     """Whole milliseconds, which read back from the warehouse unchanged. NaN for what is no date."""
     times = np.round(np.asarray(milliseconds, np.float64))
-    return np.where((times > 0) & (times < _YEAR_10000), times / 1000, np.nan)
+    return np.where((times > 0) & (times < LATEST_TIME * 1000), times / 1000, np.nan)
 
 
 def seconds_at(timestamp: Any) -> float:
@@ -39,6 +40,13 @@ def is_whole(step: Any) -> bool:
     return type(step) in (int, float) and abs(step) < 2**63 and not step % 1
 
 
+def is_media(value: Any) -> bool:
+    """Such as `{"_type": "table-file", "path": ...}`, or a list of those."""
+    if isinstance(value, list) and value:
+        value = value[0]
+    return isinstance(value, dict) and MEDIA_TYPE in value
+
+
 def steps_warning(where: str) -> str:
     return (
         f"has steps that are no whole numbers below 2^63, in {where}. Its points are numbered from 0 "
@@ -50,5 +58,5 @@ def with_all_warnings(logs: list[Log], *more: str) -> list[Log]:
     """A file's warning is that of its last log, so each log of a store gets those of the first few."""
     warnings = [*list(dict.fromkeys(log.warning for log in logs if log.warning))[:3], *more]
     for log in logs:
-        log.warning = " It ".join(warnings) or None
+        log.warning = joined_warnings(*warnings)
     return logs

@@ -3,10 +3,10 @@
 import hashlib
 import io
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, BinaryIO
+from dataclasses import dataclass, field, replace
+from typing import BinaryIO
 
-from .files import DOWNLOADS, MAX_FILE_BYTES, LocalStorage, SourceFile
+from .files import DOWNLOADS, MAX_FILE_BYTES, LocalStorage, SourceFile, fields_of
 from .packed import Unpacked
 from .threads import ANY_TIME, ReadingThreads
 
@@ -84,7 +84,7 @@ class Sampled(SourceFile):
 
     @classmethod
     def of(cls, file: SourceFile) -> "Sampled":
-        return cls(**_described(file), source=file, sample=Sample(file.size))
+        return cls(**fields_of(file), source=file, sample=Sample(file.size))
 
     def open(self) -> BinaryIO:
         return _Sampling(self.source.open(), self.sample)  # pyright: ignore[reportReturnType]
@@ -118,7 +118,7 @@ class Excerpt(SourceFile):
 
     @classmethod
     def of(cls, file: SourceFile, content: bytes) -> "Excerpt":
-        return replace(cls(**_described(file), source=file, content=content), size=len(content))
+        return replace(cls(**fields_of(file), source=file, content=content), size=len(content))
 
     def open(self) -> BinaryIO:
         return io.BytesIO(self.content)
@@ -126,7 +126,3 @@ class Excerpt(SourceFile):
     def read(self, limit: int = MAX_FILE_BYTES) -> bytes:
         """Is refused if the whole file would be."""
         return self.source.read(limit) if self.source.size > limit else self.content
-
-
-def _described(file: SourceFile) -> dict[str, Any]:
-    return {one.name: getattr(file, one.name) for one in fields(SourceFile)}

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache
 from pwd import getpwuid
-from typing import BinaryIO, Protocol
+from typing import Any, BinaryIO, Protocol
 
 from ...warehouse.errors import BadFile, RunlakeError
 from ...warehouse.stores import local_path
@@ -96,6 +96,11 @@ class SourceFile:
     def text(self) -> str:
         """The content as text, less a half-written last character. Raises BadFile if it does not decode."""
         return decode(self.read(), growing=True)
+
+
+def fields_of(file: SourceFile) -> dict[str, Any]:
+    """For another view of the same file."""
+    return {one.name: getattr(file, one.name) for one in fields(SourceFile)}
 
 
 def reject_lfs_pointer(head: bytes) -> None:

@@ -2,13 +2,13 @@
 
 import io
 import re
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 
 from ...warehouse.errors import BadFile
-from .files import MAX_FILE_BYTES, SourceFile, name_of, reject_lfs_pointer
+from .files import MAX_FILE_BYTES, SourceFile, fields_of, name_of, reject_lfs_pointer
 
 _PACKED = re.compile(
     r"(?P<plain>.+\.(?:(?:nd)?json|jsonl|[ct]sv|txt|log|out|err|yaml|md|bin))"
@@ -30,7 +30,7 @@ def unpacked(file: SourceFile) -> SourceFile:
     """The file under its plain name, with what it unpacks to. Path and size stay those on disk."""
     found = _PACKED.fullmatch(file.name)
     codec = _CODECS.get((found["ending"] or "").lower()) if found else None
-    return Unpacked(*(getattr(file, one.name) for one in fields(SourceFile)), packed=file, codec=codec)
+    return Unpacked(**fields_of(file), packed=file, codec=codec)
 
 
 @dataclass(frozen=True, slots=True)

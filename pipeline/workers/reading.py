@@ -17,7 +17,7 @@ from ..params import redact_text
 from ..points import PointFrame
 from ..readers.base import Log, Reader
 from ..readers.growing import AppendOnlyReader, DatabaseReader
-from ..readers.stretches import launch_starts
+from ..readers.stretches import SECONDS_TO_RESTART, launch_starts
 from ..readers.tracker_facts import CountedLog
 from ..readers.trainer import results
 from ..readers.trainer.state import is_checkpoint, parse_as_start_of, parse_state
@@ -28,8 +28,6 @@ from .tails import AsStored, RunChooser, Tail, place_in, tail_of_file
 
 _NO_LOG = "is no training log in a known format."
 _STILL_EMPTY = "is empty. It is read again when it changes; if its job has ended, exclude it."
-# Trackers may write a little out of order, and no job restarts as fast as this.
-_SECONDS_TO_RESTART = 1.0
 
 
 class HomeReader:
@@ -153,7 +151,7 @@ class HomeReader:
                 described.encode(errors="replace")
             )
         whole.facts.counted_from = 0 if isinstance(log, CountedLog) else None
-        pause = _SECONDS_TO_RESTART * bool(log.tracker_id)
+        pause = SECONDS_TO_RESTART * bool(log.tracker_id)
         starts = launch_starts(whole.points, log.one_record_per_step, pause) if len(whole.points) else []
         stretches = (
             [stretch_of(whole, *bounds) for bounds in pairwise([None, *starts, None])] if starts else [whole]

@@ -9,7 +9,7 @@ from ....warehouse.errors import BadFile
 from ...points import DEFAULT_DATASET
 from ...sources.decoding import UNDECODED, decode, decode_marking
 from ...sources.files import SourceFile, child_of, name_of, parent_of, read_together
-from ..base import Log, NoLog
+from ..base import Log, NoLog, joined_warnings
 from ..records import as_number
 from .run import Logged, MlflowRun
 
@@ -81,7 +81,7 @@ def read_run(meta: SourceFile) -> Iterator[Log]:
         warnings.append(
             f"was loaded without what is not UTF-8 text: {', '.join(skipped)}. Save that as UTF-8."
         )
-    yield run.as_log(meta.folder, " It ".join(warnings) or None)
+    yield run.as_log(meta.folder, joined_warnings(*warnings))
 
 
 def _parsed(lines: list[str]) -> tuple[dict[str, list[Logged]], list[int]]:

@@ -10,7 +10,7 @@ import numpy as np
 from ...params import Scalar, redact_text
 from ...points import DEFAULT_DATASET, Series
 from .. import ray_tune
-from ..base import Log
+from ..base import Log, joined_warnings
 from ..cells import Axes, Cells, Floats, Ints
 from ..keys import series_of_keys
 from ..misused_steps import real_steps
@@ -67,7 +67,7 @@ class MlflowRun:
         if odd := [name for name, rows in metrics.items() if not all(is_whole(row.step) for row in rows)]:
             metrics = _numbered(metrics, odd)
             where = f"the key {redact_text(odd[0][0])} of the run {redact_text(self.name or self.run_id)}"
-            warning = " It ".join(filter(None, (warning, steps_warning(where))))
+            warning = joined_warnings(warning, steps_warning(where))
         cells, steps, axes, is_settled = _decoded(metrics, by_trainer)
         unit = "optimizer_step" if by_trainer else _step_unit(cells, steps, params)
         if by_ray:

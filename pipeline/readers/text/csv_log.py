@@ -12,7 +12,7 @@ from ....warehouse.errors import BadFile
 from ...points import PointFrame, Series
 from ...sources.decoding import UNDECODED, decode_marking, preview, undecodable
 from ...sources.files import HEAD_BYTES, Folder, SourceFile, name_of
-from ..base import Log, NoLog
+from ..base import Log, NoLog, joined_warnings
 from ..cells import Cells, Column, Ints, Mask
 from ..growing import AppendOnlyReader
 from ..records import as_json, as_number
@@ -20,7 +20,7 @@ from .csv_numbers import loosely_read, read_grid, take_cut_number
 from .csv_rows import Rows, leading_rows, split_rows
 from .dialects import Dialect, dialect_known_as, dialect_of, plain
 from .downloads import Part, parts_of
-from .logs import damaged_lines_warning, joined_warnings, logs_of
+from .logs import damaged_lines_warning, logs_of
 from .metric_words import names_a_metric
 from .placement import Placement, place_records
 from .recognition import INCLUDE_ADVICE, SAMPLE_RECORDS, is_log, without_steps

@@ -10,14 +10,14 @@ from ...points import PointFrame
 from ...sources.decoding import as_utf8, decode
 from ...sources.files import Folder, SourceFile, child_of, read_together
 from ...sources.packed import plain_name, unpacked
-from ..base import Log, Reader
+from ..base import Log, Reader, joined_warnings
 from ..json_text import parse_json
 from ..records import as_number, flatten
 from .csv_numbers import read_grid, take_cut_number
 from .csv_rows import split_rows
 from .dialects import plain
 from .json_records import Records
-from .logs import damaged_lines_warning, joined_warnings
+from .logs import damaged_lines_warning
 from .record_list import Record
 
 FORMAT = "dvclive"

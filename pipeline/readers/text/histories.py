@@ -7,8 +7,8 @@ from typing import Any
 from ...names.rules import key_parts, split_words
 from ..records import as_number, flatten
 from .dialects import plain, position_keys, unknown_dialect
-from .json_records import Record
 from .metric_words import names_a_metric, split_of, words_of
+from .record_list import Record
 from .settings import is_figure
 
 _MOST_LEVELS = 6

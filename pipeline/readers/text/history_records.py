@@ -7,11 +7,11 @@ from operator import itemgetter
 from typing import Any
 
 from ...names.rules import key_parts
-from ...params import redact_text
 from ..records import as_number
 from .dialects import plain, position_keys, unknown_dialect
 from .histories import History, is_curve, is_position
 from .metric_words import split_of, words_of
+from .recognition import quoted
 from .record_list import Record
 
 
@@ -43,14 +43,14 @@ def lay_out(history: History) -> Layout:
             history.rest[key] = values
             if has_fractions:
                 warnings.append(
-                    f"has the list {_quoted([key])}, which fits no curve and is kept as a parameter."
+                    f"has the list {quoted(key)}, which fits no curve and is kept as a parameter."
                 )
     if not axes and not history.record_lists:
         return _counted(lists, warnings)
     tracks, unplaced = _along_axes(lists, axes, history.lists)
     if unplaced:
         warnings.append(
-            f"does not say at which steps {_quoted(unplaced)} were logged, so their values lie at the "
+            f"does not say at which steps {_listed(unplaced)} were logged, so their values lie at the "
             "first ones."
         )
     return _merged([*history.record_lists, *tracks], warnings)
@@ -63,7 +63,7 @@ def _counted(lists: dict[str, list[Any]], warnings: list[str]) -> Layout:
     is_validated = any(split_of(key) in ("eval", "test") for key in lists if key not in shorter)
     if shorter:
         warnings.append(
-            f"has lists of unequal length and no steps: less was logged of {_quoted(shorter)}. "
+            f"has lists of unequal length and no steps: less was logged of {_listed(shorter)}. "
             "Each list is counted from 0, so they may not line up."
         )
     axis = "epoch" if is_validated else "step"
@@ -133,5 +133,5 @@ def _axis_kind(key: str, values: list[Any]) -> str | None:
     return singular if singular in unknown_dialect().counters else "step"
 
 
-def _quoted(keys: list[str]) -> str:
-    return ", ".join(f"`{redact_text(key)[:60]}`" for key in keys[:3]) + " and others" * (len(keys) > 3)
+def _listed(keys: list[str]) -> str:
+    return ", ".join(map(quoted, keys[:3])) + " and others" * (len(keys) > 3)

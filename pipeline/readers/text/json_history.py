@@ -9,13 +9,13 @@ from ...params import flatten_params, redact_text
 from ...points import PointFrame
 from ...sources.decoding import as_utf8, preview
 from ...sources.files import HEAD_BYTES, SourceFile
-from ..base import Log, NoLog, Reader
+from ..base import Log, NoLog, Reader, joined_warnings
 from ..json_text import parse_json, unwrapped
 from .dialects import plain, position_keys
 from .histories import History, histories_in
 from .history_records import lay_out
 from .json_records import Records
-from .logs import joined_warnings, path_of_run
+from .logs import path_of_run
 from .metric_words import names_a_metric, shows_training, split_of
 from .recognition import INCLUDE_ADVICE, SAMPLE_RECORDS, is_log
 

@@ -11,7 +11,7 @@ from ...names.rules import key_parts
 from ...params import redact_text
 from ...points import Series
 from ...sources.files import SourceFile, child_of
-from ..base import Log
+from ..base import Log, joined_warnings
 from ..cells import Cells
 from . import axes
 from .dialects import Dialect
@@ -74,11 +74,6 @@ def logs_of(
 def path_of_run(within: str, run: str) -> str:
     """The path of a run that a file names. `within` is the file, or a download's folder."""
     return f"{within}/{redact_text(run).replace('/', '_')}" if run.strip(".") else within
-
-
-def joined_warnings(*warnings: str | None) -> str | None:
-    """One warning of several, each of which goes on from the file's name."""
-    return " It ".join(dict.fromkeys(filter(None, warnings))) or None
 
 
 def _training_twin(file: SourceFile, name: re.Match[str]) -> str | None:

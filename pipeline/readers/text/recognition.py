@@ -61,7 +61,7 @@ def is_log(table: Table, dialect: Dialect, requested: bool, strict: bool = False
 
 
 def without_steps(metric: str) -> NoLog:
-    return NoLog(f"has {_quoted(metric)}, but no step or epoch. If it is a log, add a `step` or an `epoch`.")
+    return NoLog(f"has {quoted(metric)}, but no step or epoch. If it is a log, add a `step` or an `epoch`.")
 
 
 def is_sample_key(key: str) -> bool:
@@ -111,7 +111,7 @@ def _doubt_of_records(sample: _Sample, placed: Placement) -> str | None:
     is_training = has_loss or any(split_of(key) == "train" for key in sample.metrics)
     if len(rows) > 2 and not np.ptp(placed.step[rows]) and not is_training:
         has_labels = len({placed.labels[row] for row in rows}) > 1
-        return None if has_labels else f"has the same {_quoted(placed.step_key)} in its first records."
+        return None if has_labels else f"has the same {quoted(placed.step_key)} in its first records."
     if numbers and (len(numbers) > len(sample.text_keys) or any(map(_METRIC_WORD.search, numbers))):
         return None
     return _no_metric(placed)
@@ -137,10 +137,10 @@ def _doubt_of_table(sample: _Sample, placed: Placement, dialect: Dialect) -> str
         placed.step_key != placed.epoch_key != ""
     )
     if is_setting and steps[0] > 1 and not any(split_of(name) == "train" for name in curves):
-        return f"has {_quoted(placed.step_key)}, but it may be a setting, as in a table of results."
+        return f"has {quoted(placed.step_key)}, but it may be a setting, as in a table of results."
     if any(map(_rise, curves.values())):
         return None
-    return f"has {_quoted(placed.step_key)}, but it does not rise from row to row."
+    return f"has {quoted(placed.step_key)}, but it does not rise from row to row."
 
 
 def _doubt_of_examples(sample: _Sample) -> str | None:
@@ -150,7 +150,7 @@ def _doubt_of_examples(sample: _Sample) -> str | None:
     if not any(split_of(key) for key in sample.metrics):
         for key in filter(is_sample_key, sample.columns):
             if len({str(sample.columns[key][row]) for row in sample.rows}) > 1:
-                return f"has {_quoted(key)}, as data sets and predictions do."
+                return f"has {quoted(key)}, as data sets and predictions do."
     return None
 
 
@@ -161,7 +161,7 @@ def _doubt_of_names(sample: _Sample) -> str | None:
         texts = [sample.columns[key][row] for row in sample.rows]
         names = {re.sub(r"[\d.]+", "", text) for text in texts if type(text) is str and ":" not in text}
         if len(names) == len(texts):
-            return f"has another {_quoted(key)} in each row, as a table of results does."
+            return f"has another {quoted(key)} in each row, as a table of results does."
     return None
 
 
@@ -189,10 +189,10 @@ def _rise(parts: list[list[int]]) -> bool:
 
 
 def _no_metric(placed: Placement) -> str:
-    return f"has {_quoted(placed.step_key)}, but nothing that is named like a metric."
+    return f"has {quoted(placed.step_key)}, but nothing that is named like a metric."
 
 
-def _quoted(key: str) -> str:
+def quoted(key: str) -> str:
     return f"`{redact_text(key)[:60]}`"
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..records import flatten
+from ..tracker_facts import is_media
 
 FORMAT = "trackio"
 TABLE = "trackio.table"
@@ -62,15 +63,8 @@ def project_name(given: str) -> str:
 
 def values_of(metrics: dict[str, Any]) -> dict[str, Any]:
     """What a call logged, under the script's own keys, without tables, histograms and media."""
-    values = {_as_given(key): value for key, value in metrics.items() if not _is_media(value)}
+    values = {_as_given(key): value for key, value in metrics.items() if not is_media(value)}
     return flatten(values) if dict in map(type, values.values()) else values
-
-
-def _is_media(value: Any) -> bool:
-    """A table is `{"_type": "trackio.table", "_value": [{column: cell}, ...]}`."""
-    if isinstance(value, list) and value:
-        value = value[0]
-    return isinstance(value, dict) and "_type" in value
 
 
 def _as_given(key: str) -> str:

@@ -9,12 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from ..stretches import SECONDS_TO_RESTART
 from ..tracked_steps import TRAINER_STEP
 from .calls import Call
 
 _LOSS = "train/loss"
-# No job restarts as fast as this.
-_SECONDS_TO_RESTART = 1.0
 
 
 @dataclass
@@ -29,7 +28,7 @@ class _Process:
     def may_log(self, call: Call) -> bool:
         step, before = call.values[TRAINER_STEP], self.latest_loss
         repeats = before and _LOSS in call.values and before.values[TRAINER_STEP] == step
-        if before and repeats and call.time - before.time >= _SECONDS_TO_RESTART:
+        if before and repeats and call.time - before.time >= SECONDS_TO_RESTART:
             return False
         return step >= self.latest.values[TRAINER_STEP]
 

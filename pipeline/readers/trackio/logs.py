@@ -9,7 +9,7 @@ from ....warehouse.errors import BadFile
 from ...params import redact_text
 from ..base import Log
 from ..cells import Axes
-from ..stretches import launch_starts
+from ..stretches import SECONDS_TO_RESTART, launch_starts
 from ..tracked_rows import placed_rows
 from ..tracked_steps import TRAINER_STEP, unit_of
 from ..tracker_facts import LOGGED_STEP, is_whole, seconds_at, steps_warning
@@ -20,7 +20,6 @@ from .launches import by_launch, is_entry, on_trainer_steps
 
 # Trackio leaves the figures out of the Trainer's closing entry. These keys are what is left of it.
 _CLOSING = {TRAINER_STEP, "train/epoch", "train/num_input_tokens_seen", "train/num_tokens"}
-_SECONDS_TO_RESTART = 1.0
 
 
 @dataclass
@@ -73,7 +72,7 @@ def _only_count_entries(calls: list[Call]) -> bool:
 
 
 def _restarts(log: Log) -> list[int]:
-    return launch_starts(log.points, False, _SECONDS_TO_RESTART) if len(log.points) else []
+    return launch_starts(log.points, False, SECONDS_TO_RESTART) if len(log.points) else []
 
 
 def _with_whole_steps(calls: list[Call], name: str) -> tuple[list[Call], str | None]:

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from ...sources.files import SourceFile
+from ..tracker_facts import MEDIA_TYPE
 from .calls import TABLE, Call, TrackioRun
 from .logs import placed_calls
 from .reader import store_in
@@ -46,5 +47,6 @@ def tables_in(file: SourceFile, known: Container[tuple[str, float]]) -> Iterator
 
 
 def _rows_of(value: Any) -> list[dict[str, Any]]:
-    rows = value.get("_value") if isinstance(value, dict) and value.get("_type") == TABLE else None
+    """A table is `{"_type": "trackio.table", "_value": [{column: cell}, ...]}`."""
+    rows = value.get("_value") if isinstance(value, dict) and value.get(MEDIA_TYPE) == TABLE else None
     return [row for row in rows if isinstance(row, dict)] if isinstance(rows, list) else []

@@ -10,7 +10,7 @@ from ....warehouse.errors import BadFile
 from ...params import redact_text
 from ...points import DEFAULT_DATASET, Series
 from ...sources.decoding import decode_field
-from ..base import Log
+from ..base import Log, joined_warnings
 from ..cells import Axes, Cells
 from ..records import Layout, as_number, decode_records
 from ..tracked_rows import is_own, placed_rows
@@ -151,7 +151,7 @@ class Launch:
             steps_planned=planned_steps(params) if unit == "optimizer_step" else None,
             started_at=self.started_at,
             machine_gpus=self.gpus or None,
-            warning=" It ".join(warnings) or None,
+            warning=joined_warnings(*warnings),
             decisions=None if self.finished or self._has_odd_steps else decisions,
         )
 

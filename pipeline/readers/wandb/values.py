@@ -10,8 +10,8 @@ from pydantic_core import from_json
 from ....warehouse.errors import BadFile
 from ...sources.decoding import decode_field
 from ..records import MAX_NESTING, flatten
+from ..tracker_facts import MEDIA_TYPE, is_media
 
-_TYPE = "_type"
 _MOST_NAMESAKES = 100
 
 
@@ -61,21 +61,14 @@ def _pruned(row: Mapping[str, Any], depth: int) -> dict[str, Any]:
     return {
         key: _pruned(value, depth + 1) if isinstance(value, dict) and depth <= MAX_NESTING else value
         for key, value in row.items()
-        if not _is_media(value)
+        if not is_media(value)
     }
-
-
-def _is_media(value: Any) -> bool:
-    """A table is `{"_type": "table-file", "path": ...}`, with its rows in that file."""
-    if isinstance(value, list) and value:
-        value = value[0]
-    return isinstance(value, dict) and _TYPE in value
 
 
 @lru_cache(maxsize=256)
 def _keys(paths: tuple[tuple[bytes, ...], ...]) -> tuple[list[str], frozenset[int]]:
     """And the positions of the leaves of media. A key such as `completions/mean_length` is no leaf."""
-    media = {path[:-1] for path in paths if path[1:] and path[-1] == _TYPE.encode()}
+    media = {path[:-1] for path in paths if path[1:] and path[-1] == MEDIA_TYPE.encode()}
     depths = set(map(len, media))
     leaves = (at for at, path in enumerate(paths) if any(path[:depth] in media for depth in depths))
     return [decode_field(b"/".join(path)) for path in paths], frozenset(leaves)
