@@ -1,1 +1,1 @@
-"""The web page: its assets, and the report that holds them with its data."""
+"""The web page: its assets, its queries, its server, and the report that holds it with its data."""

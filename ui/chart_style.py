@@ -1,4 +1,4 @@
-"""The colours that plots and the report share."""
+"""The colours that plots and the page share."""
 
 # Tableau 10, reordered so that the first few differ most.
 PALETTE = (

@@ -9,7 +9,7 @@ from event_files import write_events
 from lakes import RUNLAKE, Lake
 from trainer_logs import write_args, write_state
 
-from runlake.warehouse.query import chart_data, run_table, screens
+from runlake.ui.queries import chart_data, run_table, screens
 from runlake.warehouse.query.choices import AXIS_LABELS
 from runlake.warehouse.query.reader import SnapshotReader
 from runlake.warehouse.query.run_selection import select_runs

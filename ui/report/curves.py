@@ -8,9 +8,9 @@ from typing import Any
 
 import polars as pl
 
-from ...warehouse.query.chart_data import EVERY_POINT
 from ...warehouse.query.run_filter import among, id_list
 from ...warehouse.query.session import Session
+from ..queries.chart_data import EVERY_POINT
 from .plan import Detail, Key
 
 _KNOT_DIGITS = 7

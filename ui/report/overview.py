@@ -3,17 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...warehouse.query import screens
-from ...warehouse.query.run_table import (
+from ...warehouse.query.session import Session
+from ...warehouse.wording import counted, listed
+from ..page import as_json
+from ..queries import screens
+from ..queries.run_table import (
     GROUP_COLUMNS,
     differing_names,
     read_columns,
     run_table,
     shareable_params,
 )
-from ...warehouse.query.session import Session
-from ...warehouse.wording import counted, listed
-from ..page import as_json
 from .curves import packed
 
 # The column for the groups of --group-by.

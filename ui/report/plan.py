@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from ...warehouse.query.choices import AXIS_LABELS
-from ...warehouse.query.headlines import headline_places
 from ...warehouse.query.run_filter import among
 from ...warehouse.query.session import Session
+from ..queries.headlines import headline_places
 
 # So many keys get finer curves than the rest, and bands on every axis.
 _LEADING = 10

@@ -12,12 +12,12 @@ from starlette.types import ASGIApp
 
 from ...warehouse.config import Config
 from ...warehouse.errors import RunlakeError
-from ...warehouse.query.loads import load_history
 from ...warehouse.query.reader import SnapshotReader
 from ...warehouse.roots import Root
 from ...warehouse.storage.attempts import last_good_check
 from ...warehouse.storage.snapshot import find_snapshot
 from ..page import ASSETS, live_page, plotly_path
+from ..queries.loads import load_history
 from .access import Access, Gate
 from .figures import figure_routes
 from .plain import as_json

@@ -1,4 +1,4 @@
-"""The routes by which the page reads figures and makes edits. Each is a call of the library."""
+"""The routes by which the page reads figures and makes edits."""
 
 import threading
 from collections.abc import Callable
@@ -12,7 +12,6 @@ from ...pipeline.edits.editor import Editor
 from ...warehouse.checks.findings import findings_to_acknowledge
 from ...warehouse.config import Config
 from ...warehouse.errors import RunlakeError
-from ...warehouse.query import chart_data, run_table, screens
 from ...warehouse.query.choices import Figure
 from ...warehouse.query.completions import Order, choose_completions
 from ...warehouse.query.reader import SnapshotReader
@@ -20,6 +19,7 @@ from ...warehouse.query.run_selection import select_runs
 from ...warehouse.roots import Root
 from ...warehouse.storage.labels import checked_tag
 from ..page import as_json
+from ..queries import chart_data, run_table, screens
 
 if TYPE_CHECKING:
     from ...warehouse.query.session import Session

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .session import Session
+    from ...warehouse.query.session import Session
 
 _LATEST_LOADS = 50
 _FILES_LISTED = 500

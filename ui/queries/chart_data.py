@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .choices import AXIS_LABELS, require_choice
-from .definitions import quote_text
-from .narrowing import narrowed_tables
-from .run_filter import id_list
-from .run_selection import given_groups
+from ...warehouse.query.choices import AXIS_LABELS, require_choice
+from ...warehouse.query.definitions import quote_text
+from ...warehouse.query.narrowing import narrowed_tables
+from ...warehouse.query.run_filter import id_list
+from ...warehouse.query.run_selection import given_groups
 
 if TYPE_CHECKING:
-    from .session import Session
+    from ...warehouse.query.session import Session
 
 # A chart is rarely wider in pixels than twice this.
 _BUCKETS = 400

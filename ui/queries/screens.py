@@ -3,17 +3,17 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..checks.findings import checks_of
-from ..errors import RunlakeError
-from .answer import Answer
-from .comparison import Comparison
-from .effects import explain
-from .group_comparison import compare_groups
-from .run_filter import among
+from ...warehouse.checks.findings import checks_of
+from ...warehouse.errors import RunlakeError
+from ...warehouse.query.answer import Answer
+from ...warehouse.query.comparison import Comparison
+from ...warehouse.query.effects import explain
+from ...warehouse.query.group_comparison import compare_groups
+from ...warehouse.query.run_filter import among
 from .run_table import page_params
 
 if TYPE_CHECKING:
-    from .session import Session
+    from ...warehouse.query.session import Session
 
 _MAKEUP = {
     "launches": "select * from launches where {} order by launch",

@@ -1,6 +1,6 @@
 from trainer_logs import entries, write_file, write_state
 
-from runlake.warehouse.query import loads
+from runlake.ui.queries import loads
 from runlake.warehouse.query.reader import SnapshotReader
 from runlake.warehouse.storage.attempts import last_good_check
 

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import polars
 
-from ..errors import RunlakeError
-from ..tables import RUNS
-from .added_columns import differing_params, headings
-from .choices import FIGURES
-from .definitions import quote_name, quote_text
+from ...warehouse.errors import RunlakeError
+from ...warehouse.query.added_columns import differing_params, headings
+from ...warehouse.query.choices import FIGURES
+from ...warehouse.query.definitions import quote_name, quote_text
+from ...warehouse.query.run_filter import among, id_list
+from ...warehouse.query.run_selection import seed_groups
+from ...warehouse.tables import RUNS
 from .headlines import headline_places
-from .run_filter import among, id_list
-from .run_selection import seed_groups
 
 if TYPE_CHECKING:
-    from .session import Session
+    from ...warehouse.query.session import Session
 
 # By run_id. A run without a value is absent.
 Column = dict[str, Any]

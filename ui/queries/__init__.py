@@ -1,0 +1,1 @@
+"""What the page shows, read from a snapshot for its server and for the report alike."""
