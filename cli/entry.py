@@ -22,7 +22,7 @@ from .stopping import Stopping
 from .terminal import color_is_off, warn
 
 _ARGUMENTS = "runlake.arguments"
-# What an interrupted command says that writes, and has committed no snapshot.
+# What a command that writes says when it is interrupted before any commit.
 _UNLESS_COMMITTED = dict.fromkeys(
     ("acknowledge", "forget", "ingest", "merge", "rename", "split", "tag"),
     "Nothing was committed to the warehouse.",

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..warehouse.errors import BadFile, RunlakeError
 from ..warehouse.export.csv_text import as_cell
-from ..warehouse.query.run_lookup import Alias, match_runs
+from ..warehouse.query.run_lookup import Alias, is_glob, match_runs
 from ..warehouse.storage.labels import TagChanges, checked_tag
 from .terminal import warn
 
@@ -55,7 +55,7 @@ def read_labels(path: str, names: Mapping[str, str], aliases: Sequence[Alias] = 
 def _matching(run: str, names: Mapping[str, str], aliases: Sequence[Alias]) -> list[str]:
     if not run:
         raise RunlakeError("It names no run.")
-    if len(run) < _SHORTEST_ID and not set(run) & set("*?["):
+    if len(run) < _SHORTEST_ID and not is_glob(run):
         raise RunlakeError(
             f"No run is called {run}. Give a name, a glob or {_SHORTEST_ID} characters of an id."
         )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from ..warehouse.location import find_config, warehouse_root
+from ..warehouse.location import settings_in, thresholds_in, warehouse_root
 from ..warehouse.query.reader import SnapshotReader
 from ..warehouse.roots import Root
 from .arguments import as_local_file
@@ -36,9 +36,7 @@ class Target:
 
     @functools.cached_property
     def settings(self) -> "Config":
-        from ..warehouse.config import Config
-
-        return find_config(self.config) or Config.of({})
+        return settings_in(self.config)
 
     def read(self, work: "Callable[[Session], Result]") -> Result:
         """Runs `work` on one snapshot. It may be run again, so it should print nothing."""
@@ -46,9 +44,7 @@ class Target:
 
     @property
     def thresholds(self) -> dict[str, float] | None:
-        """Those of runlake.toml. Without that file, the warehouse's stored ones hold."""
-        config = find_config(self.config)
-        return config.checks if config else None
+        return thresholds_in(self.config)
 
     @property
     def editor(self) -> "Editor":

@@ -12,9 +12,8 @@ from prefect import get_client
 from prefect.exceptions import ObjectNotFound
 
 from ..pipeline.request import Paths
-from ..warehouse.config import Config
 from ..warehouse.errors import RunlakeError
-from ..warehouse.location import PathLike, find_config, warehouse_root
+from ..warehouse.location import PathLike, settings_in, warehouse_root
 from ..warehouse.roots import address_of
 from ..warehouse.stores import is_url, public_url
 from .schedule.server import api_error
@@ -34,7 +33,7 @@ def with_credentials(
 ) -> tuple[list[Any], str, str | None]:
     """The load's locations, runlake.toml's too, each with the options of the longest URL that it is under."""
     options = {public_url(url): given for url, given in _options_in(block).items()}
-    settings = find_config(config) or Config.of({})
+    settings = settings_in(config)
     named = [sources] if isinstance(sources, str | os.PathLike) else list(sources or ())
     given = [
         *(os.fspath(source) for source in named or settings.sources),

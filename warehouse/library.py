@@ -8,7 +8,7 @@ from types import UnionType
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 from .errors import RunlakeError
-from .location import PathLike, find_config, warehouse_root
+from .location import PathLike, settings_in, thresholds_in, warehouse_root
 from .markup import printable
 from .query.answer import Answer
 from .query.choices import Figure
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     import pyarrow
 
     from ..pipeline.edits.editor import Editor
-    from .config import Config
     from .query.session import Frames, Parameters, Session
 
 log = logging.getLogger("runlake")
@@ -206,7 +205,7 @@ class Warehouse:
         """What `runlake doctor` finds, worst first. `every_check` adds the checks that found nothing."""
         from .checks.findings import examine
 
-        patterns, thresholds = _patterns(runs), self._thresholds()
+        patterns, thresholds = _patterns(runs), thresholds_in(self._config)
         return self._reader.read(
             lambda session: examine(session, patterns, where, every_check, thresholds)
         ).frame
@@ -283,7 +282,7 @@ class Warehouse:
         """Marks these runs' findings as seen until they get worse, and returns them."""
         from .checks.findings import findings_to_acknowledge
 
-        patterns, names, thresholds = _named(runs), _names(checks), self._thresholds()
+        patterns, names, thresholds = _named(runs), _names(checks), thresholds_in(self._config)
         findings = self._reader.read(
             lambda session: findings_to_acknowledge(session, patterns, where, names, undo, thresholds)
         )
@@ -310,7 +309,7 @@ class Warehouse:
 
         to = None if destination is None else os.fspath(destination)
         given = {"to": to, "format": format, "all_points": all_points, "buckets": buckets, "where": where}
-        rows = write_export(self._root, self._settings().export.overridden(given), force).stamp.rows
+        rows = write_export(self._root, settings_in(self._config).export.overridden(given), force).stamp.rows
         return polars.DataFrame({"file": list(rows), "rows": list(rows.values())})
 
     def close(self) -> None:
@@ -338,20 +337,11 @@ class Warehouse:
     def _select(self, patterns: Iterable[str] = (), where: str | None = None) -> dict[str, str]:
         return self._reader.read(lambda session: select_runs(session, list(patterns), where))
 
-    def _thresholds(self) -> dict[str, float] | None:
-        config = find_config(self._config)
-        return config.checks if config else None
-
-    def _settings(self) -> "Config":
-        from .config import Config
-
-        return find_config(self._config) or Config.of({})
-
     def _editor(self) -> "Editor":
         # The one import against the layers: an edit may upgrade the warehouse or regroup its runs.
         from ..pipeline.edits.editor import Editor
 
-        return Editor(self._root, self._settings())
+        return Editor(self._root, settings_in(self._config))
 
 
 def _require(argument: str, given: object, kind: type | UnionType, wanted: str) -> None:

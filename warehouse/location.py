@@ -24,6 +24,19 @@ def find_config(path: PathLike | None = None) -> "Config | None":
     return Config.read(Path(path or CONFIG_NAME))
 
 
+def settings_in(path: PathLike | None) -> "Config":
+    """Those of `find_config`, else the defaults."""
+    from .config import Config
+
+    return find_config(path) or Config.of({})
+
+
+def thresholds_in(path: PathLike | None) -> dict[str, float] | None:
+    """Those of `find_config`. Without a runlake.toml, the warehouse's stored ones hold."""
+    config = find_config(path)
+    return config.checks if config else None
+
+
 def warehouse_root(path: PathLike | None = None, config: PathLike | None = None) -> Root:
     """The named directory or URL, else RUNLAKE_WAREHOUSE, else runlake.toml's, else ./lake."""
     path = path or os.environ.get("RUNLAKE_WAREHOUSE")

@@ -155,9 +155,8 @@ def _until_stopped() -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL)
         stop_when_safe(received, frame)
 
-    stop_when_safe = cast(
-        "Callable[[int, object], None]", signal.getsignal(signal.SIGTERM)
-    )  # every command's
+    # The handler that `Stopping` gives every command.
+    stop_when_safe = cast("Callable[[int, object], None]", signal.getsignal(signal.SIGTERM))
     before = {number: signal.signal(number, stop) for number in numbers}
     try:
         yield

@@ -112,6 +112,7 @@ def command(
 
 
 def _end_on_signals() -> None:
-    signal.signal(signal.SIGINT, signal.getsignal(signal.SIGTERM))  # also in the background
+    # Ctrl-C gets the handler of `Stopping` also in the background, where other commands ignore it.
+    signal.signal(signal.SIGINT, signal.getsignal(signal.SIGTERM))
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))

@@ -50,8 +50,8 @@ class Stamp:
             return None
         return stamp if type(stamp.runs) is type(stamp.snapshot) is int and type(stamp.rows) is dict else None
 
-    def to_json(self) -> str:
-        return json.dumps(asdict(self), indent=2) + "\n"
+    def to_json(self, **details: Any) -> str:
+        return json.dumps(asdict(self) | details, indent=2) + "\n"
 
     def is_current(self, snapshot: Snapshot, settings_digest: str) -> bool:
         return self.whole and (self.snapshot_digest, self.settings_digest) == (

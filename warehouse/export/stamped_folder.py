@@ -1,4 +1,4 @@
-"""What the exports to a folder or an object store share: two small files that describe the rest."""
+"""What the exports to a folder or an object store share: a few small files that describe the rest."""
 
 import io
 import json
@@ -6,7 +6,7 @@ import logging
 import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from ..storage import parquet
@@ -139,7 +139,7 @@ class StampedFolder(ExportTarget):
         self.destination.files.write(_TURN, self._turn)
 
     def _put_stamp(self, stamp: Stamp, **details: Any) -> None:
-        text = json.dumps(asdict(stamp) | details, indent=2).encode() + b"\n"
+        text = stamp.to_json(**details).encode()
         self.destination.files.write(STAMP, text)
         self._last_seen = text
 

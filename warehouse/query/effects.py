@@ -12,7 +12,7 @@ from .choices import FIGURES, require_choice
 from .definitions import quote_text
 from .metric_lookup import resolve_metric
 from .run_filter import id_list
-from .run_selection import take_runs
+from .run_selection import short_warning, take_runs
 
 if TYPE_CHECKING:
     from .session import Session
@@ -53,7 +53,8 @@ def explain(
     notes = [*taken.notes, *_left_out(runs, curve.key, figure), *_sweep_notes(used, set(frame["sweep"]))]
     names = {run["run_id"]: run["name"] for run in used}
     sick = broken_curves(session, [curve], names) + critical_warning(critical_findings(session, names), names)
-    return Answer(frame, notes, _short_warning(used) + sick)
+    short = _names([run for run in used if run["is_short"]], with_steps=True)
+    return Answer(frame, notes, short_warning(short) + sick)
 
 
 def _left_out(runs: Sequence[Row], key: str, figure: str) -> list[str]:
@@ -80,12 +81,6 @@ def _sweep_notes(used: Sequence[Row], explained: set[int]) -> list[str]:
             "unit or, unless pooled, in which settings their experiments vary."
         )
     return notes
-
-
-def _short_warning(used: Sequence[Row]) -> list[str]:
-    short = _names([run for run in used if run["is_short"]], with_steps=True)
-    doubt = "These runs are shorter than the others, and their logs do not say whether they finished"
-    return [f"{doubt}: {short}. To leave one out, tag it excluded=true."] if short else []
 
 
 def _names(runs: Sequence[Row], with_steps: bool = False) -> str:

@@ -4,7 +4,7 @@ import duckdb
 
 from ..storage.snapshot import Snapshot
 from ..tables import Table
-from .definitions import escape_glob, quote_name, quote_text
+from .definitions import parquet_scan, quote_name
 
 
 def stored_columns(connection: duckdb.DuckDBPyConnection, snapshot: Snapshot, table: str) -> dict[str, str]:
@@ -12,8 +12,7 @@ def stored_columns(connection: duckdb.DuckDBPyConnection, snapshot: Snapshot, ta
     files = snapshot.files_of(table)
     if not files:
         return {}
-    path = escape_glob(str(snapshot.path_of(files[0])))
-    found = connection.sql(f"from read_parquet({quote_text(path)}, hive_partitioning = false)")
+    found = connection.sql(f"from {parquet_scan([snapshot.path_of(files[0])])}")
     return dict(zip(found.columns, map(str, found.types), strict=True))
 
 

@@ -106,13 +106,13 @@ def _without_stopped(session: "Session", rows: list[dict[str, Any]], run_ids: Co
         return listed([f"{row['name']} (step {row['steps_done']:,})" for row in own])
 
     notes = [f"Left out, as they stop well before the others: {short(True)}."] if short(True) else []
-    doubt = (
-        f"These runs are shorter than the others, and their logs do not say whether they finished: "
-        f"{short(False)}. To leave one out, tag it excluded=true."
-    )
-    return Groups(
-        members, notes, [doubt] * bool(short(False)) + _unfinished_beside_finished(session, group_of)
-    )
+    warnings = short_warning(short(False)) + _unfinished_beside_finished(session, group_of)
+    return Groups(members, notes, warnings)
+
+
+def short_warning(names: str) -> list[str]:
+    doubt = "These runs are shorter than the others, and their logs do not say whether they finished"
+    return [f"{doubt}: {names}. To leave one out, tag it excluded=true."] if names else []
 
 
 def _unfinished_beside_finished(session: "Session", run_ids: Collection[str]) -> list[str]:

@@ -80,7 +80,8 @@ class LinkedLayout:
             durable.sync(self.staging)
             durable.point_current_at(self.root, name)
         except BaseException:
-            # Or the next writer would make a change that was reported as failed.
+            # Or the next writer would make a change that was reported as failed. Where there is no link
+            # yet, readers have seen the snapshot since the rename, so it stays.
             with suppress(OSError):
                 if Path(os.readlink(self.root / "current")).name != name:
                     durable.remove_tree(self.staging / name)

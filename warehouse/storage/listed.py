@@ -14,6 +14,7 @@ from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ..catalog.views import CATALOG, STAMP
 from ..errors import RunlakeError, WarehouseError
 from ..roots import Root
 from . import durable
@@ -159,7 +160,7 @@ class ListedLayout:
         except WarehouseError:
             self._require_current(linked)  # a rival that was first has removed the files
             raise
-        self._files.remove(["catalog.duckdb", "catalog.stamp"])
+        self._files.remove([CATALOG, STAMP])
         for name in ("current", "snapshots"):
             with suppress(OSError):
                 durable.remove_tree(root / name)

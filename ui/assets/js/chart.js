@@ -9,7 +9,7 @@ import { csv, shortNames } from "runlake/text";
 import { addressWith, view, zoomSpan } from "runlake/view";
 
 /** A key that can break after its slashes and underscores. */
-export const breakable = (key) => key.split(/(?<=[/_])/).flatMap((part) => [part, h("wbr")]);
+const breakable = (key) => key.split(/(?<=[/_])/).flatMap((part) => [part, h("wbr")]);
 
 export const card = (title, actions, ...content) =>
   h(
@@ -19,7 +19,7 @@ export const card = (title, actions, ...content) =>
     content,
   );
 
-export function showSql(query) {
+function showSql(query) {
   const link = h(
     "a.button",
     { href: addressWith({ screen: "sql", query, plot: [] }), onclick: () => box.close() },

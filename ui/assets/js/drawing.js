@@ -21,7 +21,7 @@ const plotly = new Promise((resolve, reject) => {
 export const asText = (text) =>
   String(text).replace(/[&<>%]/g, (character) => `&#${character.charCodeAt(0)};`);
 
-export function theme() {
+function theme() {
   const style = getComputedStyle(document.documentElement);
   const names = ["ink", "quiet", "grid", "critical", "warning", "info"];
   return Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`).trim()]));

@@ -4,9 +4,9 @@ import { source } from "runlake/store";
 import { listed } from "runlake/text";
 import { view, zoomSpan } from "runlake/view";
 
-export const SPREADS = { std: "mean ± standard deviation", margin: "mean and 95% interval" };
+const SPREADS = { std: "mean ± standard deviation", margin: "mean and 95% interval" };
 
-export const smoothingOf = () => Math.max(Number.parseInt(view.smoothing, 10) || 1, 1);
+const smoothingOf = () => Math.max(Number.parseInt(view.smoothing, 10) || 1, 1);
 
 /** For each key, its lines and the notes that belong under its chart. */
 export async function readLines(keys, subjects, thinned = true) {
