@@ -18,7 +18,10 @@ def interruptibly(cursor: duckdb.DuckDBPyConnection, work: Callable[[], Result])
     if threading.current_thread() is not threading.main_thread():
         return work()
     with ThreadPoolExecutor(1) as thread:
-        running = thread.submit(work)
+        try:
+            running = thread.submit(work)
+        except RuntimeError:  # no thread can start, as in a function that `atexit` calls
+            return work()
         try:
             while not running.done():
                 wait([running], _WAIT_SECONDS)
