@@ -8,9 +8,12 @@ import zlib
 from pathlib import Path
 from typing import NamedTuple
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 from lakes import FIXTURES, Lake
+
+from runlake.warehouse.storage.snapshot import current_snapshot
 
 WRITTEN_IN = "/srv/team"
 
@@ -20,13 +23,13 @@ class Released(NamedTuple):
     sources: Path
     # The user's rules, which the warehouse holds too.
     config: Path
-    # The rows that release 0.1 gave, by query.
+    # The rows that the release gave, by query.
     figures: dict[str, list[dict]]
 
 
-def unpack_as_written(folder):
+def unpack_as_written(folder, frozen=FIXTURES / "release-0.1" / "warehouse.tar.gz"):
     """Byte for byte. The stored paths lead nowhere, so to a load the sources have moved."""
-    with tarfile.open(FIXTURES / "release-0.1" / "warehouse.tar.gz") as archive:
+    with tarfile.open(frozen) as archive:
         archive.extractall(folder, filter="data")
     figures = json.loads((folder / "figures.json").read_text())
     return Released(Lake(folder / "lake"), folder / "runs", folder / "runlake.toml", figures)
@@ -46,6 +49,19 @@ def unpack_other(name, folder):
         archive.extractall(folder, members, filter="data")
     _make_fresh(lake := Lake(folder / name), folder.resolve())
     return lake
+
+
+def stored_points(lake):
+    """Not `metrics` alone: a release may settle otherwise which of two points stands."""
+    snapshot = current_snapshot(lake.path)
+    paths = [
+        str(snapshot.path_of(file))
+        for file in snapshot.files
+        if file.table in ("metrics", "superseded", "_copies")
+    ]
+    with duckdb.connect() as connection:
+        points = connection.read_parquet(paths, union_by_name=True)
+        return set(points.select("source_format, raw_key, step, value, non_finite").fetchall())
 
 
 def _make_fresh(lake, folder):

@@ -15,7 +15,9 @@ from pathlib import Path
 import click
 import polars as pl
 from lakes import EXAMPLES, Lake
+from logged_samples import rewarded, samples, write_trl
 from pydantic import BaseModel
+from trainer_logs import write_state
 
 from runlake.cli import main
 from runlake.warehouse.config import Config
@@ -24,11 +26,16 @@ MODULES = ("runlake.pipeline", "runlake.pipeline.readers", "runlake.warehouse", 
 # The members that docs/adding-a-reader.md names. These classes have private ones too.
 DOCUMENTED = {
     "Reader": {"rank", "patterns", "suffixes", "recognises", "read", "version"},
-    "SourceFile": {"name", "path", "folder", "size", "modified", "read", "open"},
+    "SourceFile": {"name", "path", "folder", "size", "modified", "read", "open", "text"},
 }
+# For the built-in readers alone.
+PRIVATE = {"Log": {"decisions"}}
 JSON_COMMANDS = (
     ("runs",),
     ("status",),
+    ("status", "--attempts"),
+    ("explain", "eval/reward"),
+    ("completions", "sampled"),
     ("schema",),
     ("schema", "runs"),
     ("doctor",),
@@ -44,8 +51,11 @@ def surface(folder):
     lake = Lake(Path(folder) / "lake")
     sick = Path(folder) / "sick.jsonl"  # so that there is a finding to print
     sick.write_text("".join(json.dumps({"step": n, "loss": math.nan}) + "\n" for n in range(1, 40)))
-    lake.ingest(EXAMPLES, sick)
+    write_state(sampled := Path(folder) / "sampled", rewarded(6))
+    write_trl(sampled, 6, samples(6))
+    lake.ingest(EXAMPLES, sick, sampled)
     parts = (_python(), _commands(), _settings(Config), _relations(lake), _json(lake), _files(lake))
+    parts += (_frames(lake.warehouse), _checks(lake))
     return [line for part in parts for line in part]
 
 
@@ -66,19 +76,21 @@ def _members(label, kind):
     names = {name for name in dir(kind) if not name.startswith("_") or name in ("__enter__", "__exit__")}
     if dataclasses.is_dataclass(kind):
         names |= {field.name for field in dataclasses.fields(kind)}
+    private = PRIVATE.get(kind.__name__, set())
     if kind.__name__ not in DOCUMENTED:
-        yield from _arguments(label, kind)
-    for name in sorted(names & DOCUMENTED.get(kind.__name__, names)):
+        yield from _arguments(label, kind, private)
+    for name in sorted((names & DOCUMENTED.get(kind.__name__, names)) - private):
         yield f"{label}.{name}"
         if inspect.isfunction(member := getattr(kind, name, None)):
             yield from _arguments(f"{label}.{name}", member)
 
 
-def _arguments(label, function):
+def _arguments(label, function, private=()):
     for position, one in enumerate(inspect.signature(function).parameters.values()):
         place = "keyword" if one.kind is one.KEYWORD_ONLY else position
         default = "required" if one.default is one.empty else f"default {one.default!r}"
-        yield f"{label}({one.name}) {place} {default}"
+        if one.name not in private:
+            yield f"{label}({one.name}) {place} {default}"
 
 
 def _fields(label, model):
@@ -105,8 +117,9 @@ def _commands():
 def _settings(section, prefix="setting "):
     for name, field in section.model_fields.items():
         yield prefix + name
-        if isinstance(field.default, BaseModel):
-            yield from _settings(type(field.default), f"{prefix}{name}.")
+        for inner in (field.annotation, *getattr(field.annotation, "__args__", ())):
+            if type(inner) is type(BaseModel):
+                yield from _settings(inner, f"{prefix}{name}.")
     if section is Config:
         from runlake.warehouse.config import DEFAULT_THRESHOLDS
 
@@ -124,6 +137,18 @@ def _relations(lake):
             place = "" if name == "run_params" else position
             if name != "run_params" or column["column"] in ("run_id", "effective_batch_size"):
                 yield f"relation {name} column {place} {column['column']} {column['type']}".strip()
+
+
+def _frames(warehouse):
+    """The columns that no command prints."""
+    for wide in (False, True):
+        columns = warehouse.history("loss", "sft", wide=wide).columns
+        yield from (f"frame history(wide={wide}) {column}" for column in columns)
+
+
+def _checks(lake):
+    names = lake.column("select distinct check_name from run_checks order by all")
+    yield from (f"check {name}" for name in names)
 
 
 def _json(lake):

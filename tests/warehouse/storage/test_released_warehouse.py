@@ -9,7 +9,7 @@ import duckdb
 import killed_loads
 import pytest
 from lakes import Lake
-from released_warehouse import unpack, unpack_as_written, unpack_other
+from released_warehouse import stored_points, unpack, unpack_as_written, unpack_other
 from text_logs import lines
 from tracked_jobs import JOBS, unpack_jobs
 from trainer_logs import entries, write_checkpoint, write_file
@@ -61,19 +61,6 @@ def test_it_opens_whole_and_gives_the_figures_of_release_0_1(tmp_path):
     assert lake.cli_rows("status")[0]["format_version"] == 1
     assert lake.cli_rows("verify") == []
     assert {path: path.stat().st_mtime_ns for path in lake.path.rglob("*")} == before
-
-
-def stored_points(lake):
-    """Not `metrics` alone: a release may settle otherwise which of two points stands."""
-    snapshot = current_snapshot(lake.path)
-    paths = [
-        str(snapshot.path_of(file))
-        for file in snapshot.files
-        if file.table in ("metrics", "superseded", "_copies")
-    ]
-    with duckdb.connect() as connection:
-        points = connection.read_parquet(paths, union_by_name=True)
-        return set(points.select("source_format, raw_key, step, value, non_finite").fetchall())
 
 
 def upgrade(lake):
