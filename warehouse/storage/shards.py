@@ -30,7 +30,13 @@ class Shard:
 
 
 def rows_of_runs(data: pa.Table, run_ids: Collection[str]) -> pa.Table:
-    return data.filter(masks.among(data["run_id"], run_ids))
+    owners = data["run_id"]
+    # A long run has row groups to itself, which need no copy.
+    if pa.types.is_dictionary(owners.type) and all(
+        run_id in run_ids for chunk in owners.chunks for run_id in chunk.dictionary.to_pylist()
+    ):
+        return data
+    return data.filter(masks.among(owners, run_ids))
 
 
 def rows_of_other_runs(data: pa.Table, run_ids: Collection[str]) -> pa.Table:
