@@ -100,11 +100,11 @@ def growth_of(bookmark: Bookmark, known: Log, grown: Log, place: list[int]) -> G
         if _redacted(known.warning) != warning or any(map(str.isdigit, grown.warning or "")):
             return None
         warning = _redacted(grown.warning)
-    if _are_equal(known.points, grown.points):
+    if are_equal(known.points, grown.points):
         return Growth(None, bookmark, warning)
     last = _last_entry(known.points)
     new = grown.points.filter(entry >= last)
-    if not len(new) or not _are_equal(known.points.filter(entry < last), grown.points.filter(entry < last)):
+    if not len(new) or not are_equal(known.points.filter(entry < last), grown.points.filter(entry < last)):
         return None
     if known.points.began() != grown.points.began() or (steps := _steps_after(new, bookmark)) is None:
         return None
@@ -205,7 +205,7 @@ def _declared(log: Log) -> int:
     return _checksum(([getattr(log, name) for name in names], sorted(log.params.items())))
 
 
-def _are_equal(one: PointFrame, other: PointFrame) -> bool:
+def are_equal(one: PointFrame, other: PointFrame) -> bool:
     if len(one) != len(other) or set(one.series) != set(other.series):
         return False
     ours, theirs = (

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from ..points import PointFrame
-from .bookmarks import Bookmark
+from .bookmarks import Bookmark, are_equal
 from .logs import Note, RunLog, Summary
 from .rounding import is_capture
 from .runs import Run
@@ -52,7 +52,11 @@ def _add(log: RunLog, points: PointFrame, notes: list[Note]) -> None:
     last = max([log.points.rows.select(entry.max()).item(), *(note.entry for note in log.notes)])
     shift = log.facts.counted_from or 0
     moved = PointFrame(points.series, points.rows.with_columns(entry + last, pl.col("step") + shift))
-    log.points = PointFrame.joined([log.points.filter(entry < last), moved])
+    # Mostly the last entry was whole, and the stored points need not be copied to leave it out.
+    if are_equal(log.points.filter(entry == last), moved.filter(entry == last)):
+        log.points = PointFrame.joined([log.points, moved.filter(entry > last)])
+    else:
+        log.points = PointFrame.joined([log.points.filter(entry < last), moved])
     log.notes = [note for note in log.notes if note.entry < last]
     log.notes += [note._replace(step=note.step + shift, entry=note.entry + last) for note in notes]
 

@@ -339,8 +339,8 @@ def test_a_store_is_asked_only_for_parts(bucket, lake, monkeypatch):  # noqa: F8
     monkeypatch.setattr(RemoteStorage, "fetch", lambda *args: fetched.append(fetch(*args)) or fetched[-1])
     for last in (steps, steps + 1):
         fetched.clear()
-        content = json_lines(training(1, last))
-        bucket.put({"runs/job/trainer_log.jsonl": content, "runs/other/metrics.jsonl": content[:-1] + b" \n"})
+        content, other = (json_lines(training(1, last, seed)) for seed in range(2))
+        bucket.put({"runs/by-name/trainer_log.jsonl": content, "runs/by-content/metrics.jsonl": other})
         lake.ingest(f"{bucket.url}/runs", jobs=1)
     assert sum(map(len, fetched)) < 1.2 * MEGABYTE < len(content) / 2
     assert lake.column("select last_step from logs") == [steps + 1] * 2
