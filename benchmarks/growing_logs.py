@@ -1,16 +1,11 @@
-"""What one more record costs in a long log of each format, and in a tracker's database.
-
-python benchmarks/growing_logs.py SCRATCH [ROUNDS [PART OF A NAME]]
-"""
+"""What one more record costs in a long log of each format, and in a tracker's database."""
 
 import io
 import json
 import random
 import shutil
 import sqlite3
-import statistics
 import struct
-import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -20,8 +15,9 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from report import heading, row
 from tensorboard_speed import field, record, varint
-from timing import RUNLAKE, Cost, in_turn, measure
+from timing import in_turn, ingest, measure, median_of
 
 RECORDS = 500_000
 KEYS = ("loss", "grad_norm", "learning_rate", "accuracy")
@@ -89,10 +85,10 @@ def _wandb(path: Path, steps: range) -> None:
                 field(1, field(1, key.encode()) + field(16, str(value).encode()))
                 for key, value in {"_step": step - 1, "_timestamp": _START + step, **values}.items()
             )
-            row = b"\1" + field(2, b"".join(items))
-            if (room := -file.tell() % _BLOCK) < len(row) + 6:
+            framed = b"\1" + field(2, b"".join(items))
+            if (room := -file.tell() % _BLOCK) < len(framed) + 6:
                 file.write(bytes(room))
-            file.write(struct.pack("<IH", zlib.crc32(row), len(row) - 1) + row)
+            file.write(struct.pack("<IH", zlib.crc32(framed), len(framed) - 1) + framed)
 
 
 def _mlflow(path: Path, steps: range, runs: int = 1) -> None:
@@ -144,7 +140,7 @@ _LOGS: dict[str, tuple[str, Callable[[Path, range], None], int]] = {
 
 def _bytes_read(source: Path, lake: Path) -> int:
     """By a load in this process."""
-    from runlake.pipeline import ingest
+    from runlake import pipeline
     from runlake.pipeline.sources.files import LocalStorage
 
     sizes: list[int] = []
@@ -159,17 +155,15 @@ def _bytes_read(source: Path, lake: Path) -> int:
             return data
 
     with patch.object(LocalStorage, "open", lambda _, path: io.BufferedReader(Counting(path))):
-        ingest(source, lake, jobs=1)
+        pipeline.ingest(source, lake, jobs=1)
     return sum(sizes)
 
 
-def growing_logs(scratch: Path, rounds: int, only: str = "") -> None:
-    print(f"\n| {RECORDS:,} records of {len(KEYS)} values | First load | One record added | Ratio | Read |")
-    print("| --- " * 5 + "|")
+def growing_logs(scratch: Path, rounds: int) -> None:
+    heading(f"{RECORDS:,} records of {len(KEYS)} values", "First load", "One record added", "Ratio", "Read")
     source, lake = scratch / "growing", scratch / "output"
-    load = [RUNLAKE, "ingest", source, "-w", lake]
-    for name in (name for name in _LOGS if only in name):
-        file, add, steps = _LOGS[name]
+    load = ingest(lake, source)
+    for name, (file, add, steps) in _LOGS.items():
         shutil.rmtree(source, ignore_errors=True)
         (path := source / "job" / file).parent.mkdir(parents=True)
         add(path, range(1, steps + 1))
@@ -177,11 +171,7 @@ def growing_logs(scratch: Path, rounds: int, only: str = "") -> None:
         for step in range(steps + 1, steps + rounds + 1):
             add(path, range(step, step + 1))
             costs.append(measure(load))
-        grown = Cost(*map(statistics.median, zip(*costs, strict=True)))
+        grown = median_of(costs)
         add(path, range(steps + rounds + 1, steps + rounds + 2))
         read = f"{_bytes_read(source, lake) / 1e6:,.2f} of {path.stat().st_size / 1e6:,.0f} MB"
-        print(f"| {name} | {first} | {grown} | {grown.seconds / first.seconds:.2f} | {read} |", flush=True)
-
-
-if __name__ == "__main__":
-    growing_logs(Path(sys.argv[1]).resolve(), int((sys.argv[2:] or [3])[0]), *sys.argv[3:4])
+        row(name, first, grown, f"{grown.seconds / first.seconds:.2f}", read)

@@ -19,6 +19,7 @@ import click
 import page_speed
 import trees
 from changes import ONE_RUN, growing_runs, growth, many_runs
+from growing_logs import growing_logs
 from report import heading, row
 from tensorboard_speed import write_event_file
 from timing import RUNLAKE, in_turn, ingest, measure
@@ -223,6 +224,7 @@ PARTS: dict[str, Callable[[Path, int], None]] = {
         scale,
         growing_runs,
         many_runs,
+        growing_logs,
         tracker_copies,
         queries,
         library,
