@@ -41,6 +41,9 @@ class Log:
     one_record_per_step: bool = False
     # Damage that the reader stepped over. The file counts as loaded, with this as its reason and a warning.
     warning: str | None = None
+
+    # The fields below are private: for the built-in readers, and they may change.
+
     # The last record may be half-written, yet was read, as a CSV file's last line without a newline is.
     open_ended: bool = False
     # The writer declared that what earlier launches logged from this step on is void.

@@ -29,7 +29,7 @@ DOCUMENTED = {
     "SourceFile": {"name", "path", "folder", "size", "modified", "read", "open", "text"},
 }
 # For the built-in readers alone.
-PRIVATE = {"Log": {"decisions"}}
+PRIVATE = {"Log": {"open_ended", "purge_step", "ended_because", "last_line", "machine_gpus", "decisions"}}
 JSON_COMMANDS = (
     ("runs",),
     ("status",),
