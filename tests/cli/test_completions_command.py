@@ -72,7 +72,7 @@ def test_text_stays_text(lake):
     ]
     assert "    system: Be brief.\n    user: Why?\n" in shown
     (row,) = csv.DictReader(io.StringIO(lake.run("completions", "job", "--step", 4, "--format", "csv")))
-    assert row["completion"] == "'" + HOSTILE
+    assert row["completion"] == "'" + HOSTILE.replace("\x1b", "\\x1b")
     assert lake.cli_rows("completions", "job", "--step", 4)[0]["completion"] == HOSTILE
 
 

@@ -7,7 +7,7 @@ import httpx
 import pytest
 from postgres_server import PASSWORD, database, postgres_server  # noqa: F401
 from prefect_server import api, eventually  # noqa: F401
-from s3_server import KEY, SECRET, bucket, s3_server  # noqa: F401
+from s3_server import KEY, OPEN_KEY, SECRET, bucket, s3_server  # noqa: F401
 from trainer_logs import entries, write_file, write_state
 
 from runlake import flows
@@ -83,7 +83,9 @@ def test_the_password_of_a_database(api, database, src, lake):
 
 def test_an_aws_block(api, bucket, keys, lake):
     parameters = {"endpoint_url": bucket.endpoint, "api_version": None}
-    block = saved_aws(aws_access_key_id=KEY, aws_secret_access_key=SECRET, aws_client_parameters=parameters)
+    block = saved_aws(
+        aws_access_key_id=OPEN_KEY, aws_secret_access_key=SECRET, aws_client_parameters=parameters
+    )
     assert flows.ingest_flow(f"{bucket.url}/runs", lake.path, credentials=block).runs_new == 1
 
     with pytest.raises(RunlakeError, match="cannot assume the role"):

@@ -17,6 +17,8 @@ import s3fs
 from real_parts import missing
 
 KEY, SECRET = "loopbackkey", "loopback/secret+1"
+# For a test that stores it in the open, where other tests look for KEY.
+OPEN_KEY = "anotherkey"
 _PORTS = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
 
 
@@ -72,7 +74,7 @@ def s3_server(tmp_path_factory):
 def running_server(weed, folder):
     identity = {
         "name": "tests",
-        "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
+        "credentials": [{"accessKey": key, "secretKey": SECRET} for key in (KEY, OPEN_KEY)],
         "actions": ["Admin", "Read", "Write", "List"],
     }
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))

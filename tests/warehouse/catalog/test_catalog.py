@@ -74,6 +74,7 @@ def inode(lake):
     return (lake.path / "catalog.duckdb").stat().st_ino
 
 
+@pytest.mark.slow
 def test_every_public_name_answers_as_in_runlake(client, examples_lake):
     public = [definition for definition in built_in().values() if definition.public]
     assert {call.partition("(")[0] for call in MACRO_CALLS} == {one.name for one in public if one.is_macro}

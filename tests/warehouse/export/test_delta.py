@@ -20,7 +20,7 @@ from trainer_logs import entries, write_file, write_state
 from runlake.warehouse.export import delta, delta_files
 from runlake.warehouse.export.delta_table import ExportedTable
 
-pytestmark = pytest.mark.many_loads
+pytestmark = [pytest.mark.many_loads, pytest.mark.slow]
 
 
 @pytest.fixture

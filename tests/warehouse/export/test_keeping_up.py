@@ -24,7 +24,7 @@ from runlake.warehouse.export.destination import FolderDestination
 from runlake.warehouse.export.stamped_folder import STAMP, STATE
 from runlake.warehouse.storage.files import FolderFiles
 
-pytestmark = pytest.mark.many_loads
+pytestmark = [pytest.mark.many_loads, pytest.mark.slow]
 
 # Runs an export, which dies before the file operation that `fatal` names.
 KILLED = """
