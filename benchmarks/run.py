@@ -26,7 +26,7 @@ from timing import RUNLAKE, in_turn, ingest, measure
 
 HERE = Path(__file__).resolve().parent
 SCAN = "select run_id, split, dataset, metric, avg(value) from metrics group by all"
-TRACKED_JOBS = (1000, 10_000)
+TRACKED_JOBS = (1000,)
 QUERIES = {
     "run_summary": "from run_summary",
     "leaderboard for one metric": "from leaderboard where metric = 'reward' and split = 'train'",
@@ -163,12 +163,16 @@ def start_up(scratch: Path, rounds: int) -> None:
 
 
 def one_large_log(scratch: Path, rounds: int) -> None:
-    tree, output = trees.tree(scratch, "gigabyte"), scratch / "output"
-    heading("One log", "Cost")
-    row(
-        f"{trees.state_bytes(tree) / 1e6:,.0f} MB",
-        *in_turn({"": ingest(output, tree)}, 1, output, tree).values(),
-    )
+    output = scratch / "output"
+    heading("One Trainer state", "Cost")
+    for name in ("gigabyte", "long"):
+        tree = trees.tree(scratch, name)
+        first = in_turn({"": ingest(output, tree)}, 1, output, tree)[""]
+        row(f"{trees.state_bytes(tree) / 1e6:,.0f} MB", first)
+    tree = trees.tree(scratch, "long")
+    with growth(tree, trees.LONG_SHAPE, [0]) as grow:
+        grow()
+        row("Its next checkpoint", measure(ingest(output, tree)))
 
 
 def tensorboard(scratch: Path, rounds: int) -> None:

@@ -167,6 +167,7 @@ def lab_run(root: Path, number: int) -> None:
         (checkpoint / name).touch()
 
 
+LONG_SHAPE = Shape(123_000, 20)
 SHORT_SHAPE = Shape(100, 20)
 SMALL_SHAPE = Shape(20, 10, save_every=20)
 
@@ -226,6 +227,7 @@ TREES: dict[str, tuple[int, Callable[[Path, int], None]]] = {
     "lab": (10_000, lab_run),
     "small": (10_000, small_run),
     "many-small": (100_000, small_run),
+    "long": (1, partial(single_state, shapes=(LONG_SHAPE,))),
     "gigabyte": (1, partial(single_state, shapes=(Shape(1_230_000, 20),))),
 }
 
