@@ -4,6 +4,7 @@ SQLite cannot be pointed at the source. Even read-only, it creates -wal and -shm
 WAL mode; as `immutable` it misses what the WAL holds; and a long read would lock the training job out.
 """
 
+import errno
 import os
 import re
 import shutil
@@ -12,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
 
 from ...warehouse.errors import BadFile
@@ -61,6 +62,12 @@ def opened_copy(file: SourceFile) -> Iterator[sqlite3.Connection]:
         with _private_copy(file) as path, closing(sqlite3.connect(path)) as database:
             database.text_factory = decode_field
             yield database
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise OSError(
+                f"there is no room for its copy in {gettempdir()}; free some, or set TMPDIR"
+            ) from None
+        raise
     except (sqlite3.DatabaseError, TypeError, ValueError) as error:
         if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR")):
             raise OSError(f"{error}, in the temporary folder") from None

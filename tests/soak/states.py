@@ -17,6 +17,7 @@ from runlake.warehouse.storage.verify import find_damage
 
 # A time, in a column or inside JSON.
 _MICROSECONDS = re.compile(r"\b\d{16}\b")
+_CURVES = ("metrics", "superseded", "_copies", "series", "params", "logs", "launches", "tags", "run_files")
 
 
 class Breach(Exception):
@@ -33,6 +34,9 @@ class State(NamedTuple):
     def snapshot(self):
         return self.warehouse.get("(snapshot)", 0)
 
+    def require_curves_of(self, twin):
+        _require_among("warehouse", _curves_of(self), [_curves_of(twin)])
+
     def require_among(self, twins):
         _require_among("warehouse", self.warehouse, [twin.warehouse for twin in twins])
         if self.export.get("(stamp)", {}).get("whole", True):
@@ -42,6 +46,11 @@ class State(NamedTuple):
         for name in {name for state in (self, *twins) for name in state.export} - {"(stamp)"}:
             own, *known = ({name: state.export.get(name)} for state in (self, *twins))
             _require_among("export", own, known)
+
+
+def _curves_of(state):
+    """Whatever the shards that they lie in."""
+    return {name: sum(total for *_, (_, total) in state.warehouse[name]) for name in _CURVES}
 
 
 def _require_among(subject, found, known):
@@ -63,6 +72,14 @@ class Observer:
 
     def state(self):
         return State(self._warehouse(), self._exported())
+
+    def has_put_off_a_file(self):
+        """A database that found no room for its copy is rejected, and the rest is loaded."""
+        snapshot = find_snapshot(self._lake)
+        return any(
+            pl.read_parquet(snapshot.checked_bytes(file))["reason"].str.contains("The next load tries").any()
+            for file in (snapshot.files_of("files") if snapshot else ())
+        )
 
     def verify(self):
         """This is slow, and is implied for whole files with the rows of a twin that passed."""

@@ -46,7 +46,7 @@ class Trial:
                 may_be_done = may_be_done or process.was_killed or state == self.end
                 if state == self.end:
                     break
-            if process.tripped_at:
+            if process.tripped_at and not self._has_caught_up:
                 self._attempt(None, state, may_be_done)
             self.observer.require_tidy(self.scene.conditions.grace_seconds or not self.scene.writes_warehouse)
             yield fired
@@ -115,6 +115,7 @@ class Trial:
 
     def _start_again(self):
         self.story.clear()
+        self._has_caught_up = False
         self.place.restore(self._image)
 
     def _attempt(self, fault, before, may_be_done):
@@ -123,6 +124,8 @@ class Trial:
             process.finish()
         self.story[-1] += f": {_outcome(process)}"
         self.place.clear_litter()
+        if process.tripped_at and self._caught_up():
+            return process, self.end
         state = self._state()
         if state.snapshot < before.snapshot:
             raise Breach(f"Snapshot {before.snapshot} was committed, and is lost.")
@@ -135,6 +138,18 @@ class Trial:
         if process.has_succeeded or is_refused:
             state.require_among([self.end])
         return process, state
+
+    def _caught_up(self):
+        """No twin has a load that put off a file. The next load must bring all that the twin has."""
+        self.place.fetch()
+        if self.observer.has_put_off_a_file():
+            self.story.append("a file was put off, so one more load")
+            self.scene.do(self.scene.command)
+            self.place.fetch()
+            self.observer.verify()
+            self.observer.state().require_curves_of(self.end)
+            self._has_caught_up = True
+        return self._has_caught_up
 
     def _paused(self, stack, command, sites):
         fault = sites and choose_fault(self.random, [PAUSE], sites)

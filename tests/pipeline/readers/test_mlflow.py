@@ -1,3 +1,4 @@
+import errno
 import gzip
 import json
 import math
@@ -359,3 +360,17 @@ def test_public_stores(shared_runs, lake):
     assert report.rejected == []
     assert lake.value("select count(*) from runs") == 13
     assert lake.value("select count(distinct run_id) from logs where log_format = 'mlflow'") == 13
+
+
+def test_a_database_with_no_room_for_its_copy_is_read_by_the_next_load(src, lake, monkeypatch):
+    def fill(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    place("mlflow.db", src)
+    write_state(src / "other", entries(5))
+    with monkeypatch.context() as patch:
+        patch.setattr(sqlite_copy.shutil, "copyfileobj", fill)
+        (problem,) = lake.ingest(src).rejected
+    assert "no room for its copy" in problem.reason and "TMPDIR" in problem.reason
+    assert lake.ingest(src).rejected == []
+    assert lake.column("select distinct format from runs order by all") == ["mlflow", "trainer_state"]
