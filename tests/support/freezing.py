@@ -2,6 +2,7 @@
 
 `python tests/support/freezing.py tests/fixtures/release-X/warehouse.tar.gz` freezes a release's. The archive
 holds lake/, the sources in runs/, runlake.toml, and in figures.json what the release answered to FIGURES.
+The stored paths lie in TMPDIR, so give it a neutral one.
 """
 
 import json
@@ -42,7 +43,7 @@ def growing(steps):
 def freeze(target):
     # Neither the machine nor its user is named in what is stored.
     with (
-        TemporaryDirectory(prefix="team-", dir="/tmp") as folder,
+        TemporaryDirectory(prefix="team-") as folder,
         patch("socket.gethostname", lambda: "workstation"),
         patch.dict(os.environ, LOGNAME="someone"),
     ):
