@@ -14,6 +14,8 @@ from runlake.cli.charts.terminal import text
 from runlake.warehouse.query.line_points import Path
 from runlake.warehouse.query.lines import Line
 
+pytestmark = pytest.mark.slow
+
 
 def chart_with(values):
     lines = {place: Line(Path([1.0, 2.0], y)) for place, y in enumerate(values.values())}

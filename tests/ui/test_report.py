@@ -17,6 +17,8 @@ from runlake.ui.report import overview as report_overview
 from runlake.ui.report import page as report_page
 from runlake.ui.report.plan import Key, plan_bands, plan_curves
 
+pytestmark = pytest.mark.slow
+
 
 def opened(packed):
     return json.loads(gzip.decompress(base64.b64decode(packed)))

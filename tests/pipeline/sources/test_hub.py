@@ -17,6 +17,8 @@ from runlake.pipeline.sources.choice import storage_for
 from runlake.pipeline.sources.files import DOWNLOADS
 from runlake.warehouse.errors import RunlakeError
 
+pytestmark = pytest.mark.slow
+
 # ruff: noqa: F811
 
 POINTS = "select name, split, dataset, metric, step, value from metrics join runs using (run_id) order by all"

@@ -14,6 +14,8 @@ from runlake.warehouse.errors import RunlakeError
 from runlake.warehouse.export import destination as export_destination
 from runlake.warehouse.export.stamped_folder import EXPORT_FILES, STAMP, STATE
 
+pytestmark = pytest.mark.slow
+
 PINS = """
 [export]
 params = ["learning_rate", "warmup", "name"]

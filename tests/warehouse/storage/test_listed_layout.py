@@ -27,6 +27,8 @@ from runlake.warehouse.storage.snapshot import current_snapshot, listed_numbers
 from runlake.warehouse.storage.transaction import writing
 from runlake.warehouse.tables import FORMAT_VERSION
 
+pytestmark = pytest.mark.slow
+
 
 def failing(code):
     def call(*_, **__):
