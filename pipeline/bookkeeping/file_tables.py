@@ -1,7 +1,5 @@
 """The tables that derive from the ties between logs and files, worked out for all runs at once."""
 
-from collections.abc import Collection
-
 import polars as pl
 import pyarrow as pa
 
@@ -42,9 +40,6 @@ class FileTables:
         held = self._run_links.filter("is_log", "held")["run_id"]
         runs = self._runs.with_columns(now=pl.col("run_id").is_in(held.implode()))
         return dict(runs.filter(pl.col("now").ne_missing(pl.col("source_present")))["run_id", "now"].rows())
-
-    def runs_of(self, paths: Collection[str]) -> set[str]:
-        return set(self._run_links.filter(pl.col("file_path").is_in(list(paths)))["run_id"])
 
     def _checkpoints(self) -> pl.DataFrame:
         # A checkpoint that is gone keeps its size, but not if another run's has taken its place.

@@ -254,7 +254,7 @@ class Ledger:
         for table, data in files.tables().items():
             self._replace(table, data)
         if self._can_compare:  # a file that is gone or back keeps its row in run_files
-            self.touched |= files.runs_of(self._gone_or_back())
+            self.touched |= {log.run_id for log in self.logs_linked_to(self._gone_or_back())}
         run_ids = self.runs.column("name")
         self._stage(ACTIVITY, [row for run_id, row in self.activity.items() if run_id in run_ids])
         if "tags" in vars(self):
