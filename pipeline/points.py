@@ -5,6 +5,7 @@ polars is imported on first use, since a load that finds no change reads no file
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -96,6 +97,12 @@ class PointFrame:
     def __len__(self) -> int:
         return self.rows.height
 
+    def __reduce__(self) -> tuple:
+        """polars's own pickle is not compressed and spells out empty columns: five times this size."""
+        filled = [column for column in self.rows if column.null_count() < len(column)]
+        self.rows[[column.name for column in filled]].write_ipc(data := io.BytesIO(), compression="lz4")
+        return _unpickled, (self.series, data.getvalue())
+
     def began(self) -> float | None:
         """The earliest time, in seconds."""
         earliest = self.rows["wall_time"].min()
@@ -134,6 +141,20 @@ class PointFrame:
         moved[used] = np.arange(len(used))
         rows = rows.with_columns(pl.Series("series", moved)[rows["series"]])
         return PointFrame(tuple(self.series[index] for index in used.tolist()), rows)
+
+
+def _unpickled(series: tuple[Series, ...], data: bytes) -> PointFrame:
+    import polars as pl
+
+    return PointFrame(series, as_points(pl.read_ipc(data)))
+
+
+def as_points(rows: pl.DataFrame) -> pl.DataFrame:
+    """In the schema of points. A column that is missing or all null becomes one that takes no memory."""
+    import polars as pl
+
+    filled = {column.name: column for column in rows if column.null_count() < len(column)}
+    return pl.DataFrame([_column(name, filled.get(name), len(rows)) for name in _nulls()])
 
 
 def stacked(frames: Sequence[PointFrame], *columns: str) -> pl.DataFrame:

@@ -5,6 +5,7 @@ from zlib import crc32
 
 import polars as pl
 
+from ..pieces import PIECE_POINTS
 from ..points import PointFrame, Series
 
 
@@ -30,11 +31,36 @@ def missing(ours: pl.Series, theirs: pl.Series) -> pl.Series:
     return ours.rank("ordinal") - ours.rank("min") >= twins_there
 
 
+def lacking(ours: PointFrame, theirs: PointFrame, column: str) -> PointFrame:
+    """Those of our points that they lack, told apart by this column."""
+    if is_start_of(ours, theirs, column):
+        return PointFrame.empty()
+    return ours.filter(missing(fingerprints(ours, column), fingerprints(theirs, column)))
+
+
+def is_start_of(ours: PointFrame, theirs: PointFrame, column: str) -> bool:
+    """Whether they are our points and some later entries. Most logs only grow, and this takes no memory."""
+    if not 0 < len(ours) <= len(theirs):
+        return False
+    is_early = pl.col("entry") <= ours.rows["entry"].max()
+    return _checksum(ours, column) == _checksum(theirs, column, where=is_early)
+
+
 def same_points(one: PointFrame, other: PointFrame) -> bool:
     if one is other or len(one) != len(other):
         return one is other
-    ours, theirs = (fingerprints(points, "step", "epoch", "wall_time").sort() for points in (one, other))
-    return ours.equals(theirs)
+    ours, theirs = (_checksum(points, "step", "epoch", "wall_time") for points in (one, other))
+    return ours == theirs
+
+
+def _checksum(points: PointFrame, *columns: str, where: pl.Expr | None = None) -> int:
+    """Of the points in any order."""
+    total = 0
+    for rows in points.rows.iter_slices(PIECE_POINTS):
+        piece = PointFrame(points.series, rows if where is None else rows.filter(where))
+        # Hashed again, as the hash of a struct is too regular in its fields to be added up.
+        total += int(fingerprints(piece, *columns).hash().to_numpy().sum())
+    return total % 2**64
 
 
 @lru_cache(maxsize=1024)

@@ -8,7 +8,7 @@ from functools import lru_cache
 import polars as pl
 
 from ..points import PointFrame
-from .fingerprints import fingerprints, missing, same_points, sightings
+from .fingerprints import lacking, missing, same_points, sightings
 from .logs import DECLARED, ENOUGH_VALUES, RunLog
 from .outlines import set_outlines
 from .params import set_params
@@ -66,14 +66,13 @@ def _place_state(known: list[RunLog], fresh: RunLog) -> None:
         known.append(fresh)
         return
     keep_times(log, fresh)
-    ours, theirs = (fingerprints(one.points, "step") for one in (log, fresh))
     done, known_done = fresh.facts.steps_done or 0, log.facts.steps_done or 0
     if done == known_done and log.facts.status == "finished":
         fresh.facts.status = "finished"
     if (fresh.outline.trains, fresh.outline.last_step) < (log.outline.trains, log.outline.last_step):
-        first, last = fresh.points.filter(missing(theirs, ours)), log.points
+        first, last = lacking(fresh.points, log.points, "step"), log.points
     else:
-        first, last = log.points.filter(missing(ours, theirs)), fresh.points
+        first, last = lacking(log.points, fresh.points, "step"), fresh.points
     log.facts.in_file = len(last) if len(first) else log.facts.in_file if last is log.points else None
     # Of two values at one step the later stands, so the longer history comes last.
     _update(log, fresh, PointFrame.joined([first, last]), declares=done >= known_done)
@@ -197,7 +196,7 @@ def _only_grew(held: Collection[RunLog], stretches: Collection[RunLog]) -> bool:
         for log in held
     ]
     old, new = PointFrame.joined(before), PointFrame.joined([stretch.points for stretch in stretches])
-    lost = old.filter(missing(sightings(old), sightings(new)))
+    lost = lacking(old, new, "wall_time")
     if not len(lost):
         return True
     # A tracker keeps only the latest closing figures, and may learn late which key is its step.

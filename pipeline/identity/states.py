@@ -7,7 +7,7 @@ import polars as pl
 
 from ..points import PointFrame, Series
 from .curves import is_timing, kind_of
-from .fingerprints import fingerprints
+from .fingerprints import fingerprints, is_start_of
 from .logs import RunLog
 from .outlines import set_outlines
 
@@ -38,6 +38,8 @@ def compare_states(one: RunLog, other: RunLog) -> Comparison:
         untrained, trained = sorted((one, other), key=lambda log: log.outline.trains)
         if untrained.outline.last_step > trained.outline.last_step:
             return Comparison(False)
+    if is_start_of(one.points, other.points, "step") or is_start_of(other.points, one.points, "step"):
+        return Comparison(True)
     ours, theirs = (_deciding(log, tier) for log in (one, other))
     both = min(ours["step"].max(), theirs["step"].max())  # pyright: ignore[reportArgumentType]
     differing = [

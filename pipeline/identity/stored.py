@@ -2,21 +2,22 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from ...warehouse.storage import parquet
+from ...warehouse.storage.shards import RunsOfFile, read_runs
 from ...warehouse.tables import ANNOTATIONS, COPIES, HISTORIES, METRICS, PARAMS, SUPERSEDED
-from ..points import PointFrame, Series, point_schema
+from ..points import PointFrame
 from .fingerprints import same_points
 from .logs import DECLARED, Facts, Link, Note, Param, RunLog, Standing
 from .params import PATH_SOURCE
 from .runs import Run
+from .stored_points import as_logged, frames_by
 
 _DEFAULT_FACTS = vars(Facts())
 
@@ -41,6 +42,7 @@ def memory_of(log: RunLog, run: Run, entry_shift: int) -> str:
 
 def restore(
     tables: Mapping[str, pa.Table],
+    files: Mapping[str, list[RunsOfFile]],
     run_ids: Collection[str],
     links: Mapping[str, dict[str, Link]],
     standings: Mapping[str, Standing],
@@ -60,20 +62,7 @@ def restore(
     for _, *note, log_id in zip(*parquet.to_columns(tables[ANNOTATIONS.name]), strict=True):
         notes[log_id].append(Note(*note))
     memories = {row["log_id"]: json.loads(row["memory"]) for row in rows}
-    own = {axis: [log_id for log_id, one in memories.items() if one[axis]] for axis in ("timed", "elapsed")}
-    shifts = {log_id: one["entry_shift"] for log_id, one in memories.items() if "entry_shift" in one}
-    shift = pl.col("log_id").replace_strict(shifts, default=0, return_dtype=pl.Int64) if shifts else 0
-    # Standing points last: of two at one step, the later stands.
-    stored = pl.concat(as_logged(tables[table.name], "log_id") for table in (COPIES, SUPERSEDED, METRICS))
-    points = frames_by(
-        stored.with_columns(
-            # Times that were lent or derived will be so again.
-            pl.when(pl.col("log_id").is_in(own["timed"])).then("wall_time"),
-            pl.when(pl.col("log_id").is_in(own["elapsed"])).then("elapsed_seconds"),
-            pl.col("entry") - shift,
-        ),
-        "log_id",
-    )
+    points = frames_by(_stored_points(files, memories), "log_id")
     logs = []
     for row in rows:
         log_id, memory = row["log_id"], memories[row["log_id"]]
@@ -98,44 +87,24 @@ def restore(
     return logs
 
 
-def as_logged(data: pa.Table, *columns: str) -> pl.DataFrame:
-    """A stored table of points, with NaN and infinities back in `value`."""
-    frame: pl.DataFrame = pl.from_arrow(data)  # pyright: ignore[reportAssignmentType]
-    return frame.select(
-        pl.col(*columns, *Series._fields).cast(pl.Categorical),
-        *("step", "entry", "epoch", "elapsed_seconds"),
-        pl.col("wall_time").cast(pl.Int64),
-        value=pl.coalesce("value", pl.col("non_finite").cast(pl.String).cast(pl.Float64)),
+def _stored_points(
+    files: Mapping[str, list[RunsOfFile]], memories: Mapping[str, dict[str, Any]]
+) -> Iterator[pl.DataFrame]:
+    """A row group at a time. Standing points come last: of two at one step, the later stands."""
+    log_id = pl.col("log_id")
+    own = {axis: [key for key, one in memories.items() if one[axis]] for axis in ("timed", "elapsed")}
+    shifts = {key: one["entry_shift"] for key, one in memories.items() if "entry_shift" in one}
+    as_read = (
+        # Times that were lent or derived will be so again.
+        pl.when(log_id.is_in(own["timed"])).then("wall_time"),
+        pl.when(log_id.is_in(own["elapsed"])).then("elapsed_seconds"),
+        pl.col("entry") - (log_id.replace_strict(shifts, default=0, return_dtype=pl.Int64) if shifts else 0),
     )
-
-
-def frames_by(points: pl.DataFrame, column: str) -> dict[str, PointFrame]:
-    """The points of `as_logged` for each value of a column. Those of a series are in the order logged."""
-    names, entry = [column, *Series._fields], pl.col("entry")
-    # A series is stored in one stretch of rows or in few, so only the first row of each is looked up.
-    codes = pl.col(names).to_physical()
-    opens = points.select(pl.any_horizontal(codes.ne_missing(codes.shift()))).to_series()
-    starts = opens.arg_true().to_numpy().astype(np.int64)
-    lengths = np.diff(starts, append=len(points))
-    heads = points.select(*names, "entry")[starts].with_columns(last=points["entry"][starts + lengths - 1])
-    series = heads.select(names).unique(maintain_order=True)
-    series = series.with_columns(series=pl.int_range(pl.len(), dtype=pl.UInt32).over(column))
-    heads = heads.join(series, on=names, maintain_order="left")
-    rows = points.with_columns(
-        series=heads["series"].to_numpy().repeat(lengths), text=pl.lit(None, pl.String)
-    ).select(column, *point_schema())
-    if (
-        heads.select((entry < pl.col("last").shift().over(names)).any()).item()
-        or points.select(((entry < entry.shift()) & ~opens).any()).item()
-    ):
-        rows = rows.sort("entry", maintain_order=True)
-    listed: dict[str, list[Series]] = defaultdict(list)
-    for owner, *one, _ in series.iter_rows():
-        listed[owner].append(Series(*one))
-    if len(listed) == 1:
-        return {owner: PointFrame(tuple(own), rows.drop(column)) for owner, own in listed.items()}
-    parts = rows.partition_by(column, as_dict=True, include_key=False)
-    return {owner: PointFrame(tuple(listed[owner]), part) for (owner,), part in parts.items()}
+    for table in (COPIES, SUPERSEDED, METRICS):
+        columns = [name for name in table.column_names if name not in ("metric", "tokens", "reason")]
+        for data, run_ids in files[table.name]:
+            for part in read_runs(table, data, run_ids, columns):
+                yield as_logged(part, "log_id").with_columns(as_read)
 
 
 def has_changed(run: Run, stored_logs: int) -> bool:

@@ -16,7 +16,7 @@ from ..bookkeeping.ledger import Ledger
 from ..identity.logs import RESULTS, STATE, Facts, Link, Note, Param, RunLog
 from ..identity.params import PATH_SOURCE
 from ..identity.readings import stretch_of
-from ..identity.stored import as_logged, frames_by
+from ..identity.stored_points import as_logged, frames_by
 from ..params import redact_text, with_safe_keys
 from ..points import PointFrame
 from ..readers.registry import all_readers, rank_of
@@ -107,7 +107,7 @@ def _points(histories: Sequence[Row], tables: Mapping[str, pa.Table]) -> dict[st
         pl.when(~is_derived.fill_null(False)).then("elapsed_seconds"),
         log=pl.concat_str("run_id", "source_format", separator=" ").cast(pl.Categorical),
     )
-    for log, frame in frames_by(points, "log").items():
+    for log, frame in frames_by([points], "log").items():
         run_id, _, log_format = log.partition(" ")
         found[run_id][log_format] = with_safe_keys(frame)
     return found

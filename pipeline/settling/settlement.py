@@ -158,7 +158,7 @@ class Settlement:
         ledger = self.ledger
         run_ids = {run_id for family in families for run_id in family.run_ids}
         homes = {one.home for family in families for one in (*family.jobs, *family.waiting)}
-        tables = (HISTORIES, *POINT_TABLES, PARAMS, ANNOTATIONS) if run_ids else ()
+        tables, points = ((HISTORIES, PARAMS, ANNOTATIONS), POINT_TABLES) if run_ids else ((), ())
         return Batch(
             [
                 replace(one, waiting=[w._replace(pickled=self._spooled(w.place)) for w in one.waiting])
@@ -167,6 +167,7 @@ class Settlement:
             UserRules.of(ledger.transaction.rules),
             self.now,
             {table.name: ledger.transaction.read_staged(table, run_ids) for table in tables},
+            {table.name: ledger.transaction.read_encoded(table, run_ids) for table in points},
             {log.log_id: ledger.links_of(log.log_id) for run_id in run_ids for log in self._logs_of[run_id]},
             {run_id: self._standing(run_id) for run_id in run_ids},
             {log_id for home in homes for log_id in self._born_in[home]}

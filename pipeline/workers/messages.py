@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from ...warehouse.storage.parquet import Row
-from ...warehouse.storage.shards import Shard
+from ...warehouse.storage.shards import RunsOfFile, Shard
 from ..crawl.jobs import HomeJob, Verdict
 from ..identity.logs import Link, Standing, Summary
 from ..names.rules import UserRules
@@ -47,6 +47,7 @@ class Batch:
     now: int
     # All that a worker is told of the warehouse: the families' rows, links by log_id, standings by run_id.
     tables: dict[str, pa.Table] = field(default_factory=dict)
+    points: dict[str, list[RunsOfFile]] = field(default_factory=dict)
     links: dict[str, dict[str, Link]] = field(default_factory=dict)
     standings: dict[str, Standing] = field(default_factory=dict)
     # Ids given out in these homes before, which a new log must not get even if theirs have moved away.

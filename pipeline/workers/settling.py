@@ -48,7 +48,7 @@ def _settled(batch: Batch, families: Sequence[Family]) -> BatchResult:
     result = BatchResult({run_id for family in families for run_id in family.run_ids})
     discarded = {log_id for family in families for log_id in family.discarded}
     choices = {log_id: own for family in families for log_id, own in family.choices.items()}
-    stored = restore(batch.tables, result.former_runs, batch.links, batch.standings)
+    stored = restore(batch.tables, batch.points, result.former_runs, batch.links, batch.standings)
     sizes = Counter(log.run_id for log in stored)
     stored = [log for log in stored if log.log_id not in discarded]
     for log in stored:

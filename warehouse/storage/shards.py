@@ -14,6 +14,9 @@ from .parquet import EncodedFile
 SHARD_POINTS = 2_000_000
 SMALL_SHARD_POINTS = SHARD_POINTS // 4
 
+# A file's bytes, and the runs that are wanted of it.
+RunsOfFile = tuple[bytes, Collection[str]]
+
 
 @dataclass(frozen=True)
 class Shard:
@@ -51,8 +54,8 @@ def read_runs(
         yield rows_of_runs(part, run_ids)
 
 
-def rewritten(table: Table, files: Sequence[tuple[bytes, Collection[str]]]) -> EncodedFile:
-    """One file from a table's files in some shards, each with the runs that are kept of it."""
+def rewritten(table: Table, files: Sequence[RunsOfFile]) -> EncodedFile:
+    """One file from a table's files in some shards."""
     parts = (part for data, run_ids in files for part in read_runs(table, data, run_ids) if part.num_rows)
     if len(files) == 1:
         return parquet.encode(table, (combine(table.name, [part]) for part in parts))

@@ -2,7 +2,7 @@
 
 import time
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -25,7 +25,7 @@ from .linked import LinkedLayout
 from .parquet import EncodedFile
 from .races import Overtaken
 from .run_params import RUN_PARAMS, changed_run_params
-from .shards import Shard, plan_merges, read_runs, rewritten
+from .shards import RunsOfFile, Shard, plan_merges, read_runs, rewritten
 from .snapshot import Snapshot, StoredFile, file_name, has_expired, snapshot_name
 
 DEFAULT_WAIT_SECONDS = 600.0
@@ -77,16 +77,22 @@ class Transaction:
         self, table: Table, run_ids: Iterable[str], columns: Sequence[str] | None = None
     ) -> pa.Table:
         """These runs' rows of a sharded table, as the next snapshot would have them now."""
-        members: dict[int | None, set[str]] = defaultdict(set)
-        for run_id in run_ids:
-            members[self._shard_of[run_id]].add(run_id)
         parts = [
             part
-            for file in self._files
-            if file.table == table.name and (own := members.get(file.shard))
+            for file, own in self._files_with(table, run_ids)
             for part in read_runs(table, self._checked_bytes(file), own, columns)
         ]
         return pa.concat_tables(parts or [parquet.from_rows(table, []).select(columns or table.column_names)])
+
+    def read_encoded(self, table: Table, run_ids: Iterable[str]) -> list[RunsOfFile]:
+        """Likewise, but still as Parquet, in a twentieth of the space. A file of mostly other runs is cut."""
+        sizes, files = Counter(self._shard_of.values()), []
+        for file, own in self._files_with(table, run_ids):
+            data = self._checked_bytes(file)
+            if len(own) < sizes[file.shard or 0] / 4:
+                data = rewritten(table, [(data, own)]).data
+            files += [(data, own)] if data else []
+        return files
 
     def replace(self, table: Table, data: pa.Table) -> None:
         self.replace_file(table.name, parquet.encode(table, data))
@@ -193,6 +199,13 @@ class Transaction:
     @cached_property
     def _shard_of(self) -> dict[str, int]:
         return dict(self._base_shard_of)
+
+    def _files_with(self, table: Table, run_ids: Iterable[str]) -> list[tuple[StoredFile, set[str]]]:
+        members: dict[int | None, set[str]] = defaultdict(set)
+        for run_id in run_ids:
+            members[self._shard_of[run_id]].add(run_id)
+        files = (file for file in self._files if file.table == table.name and file.shard in members)
+        return [(file, members[file.shard]) for file in files]
 
     def _check_format(self) -> None:
         """A commit stamps this release's format on all files, also on those that it only carries over."""
