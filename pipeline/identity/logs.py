@@ -202,6 +202,11 @@ class RunLog:
         return self.format == STATE
 
     @property
+    def is_beside_a_log(self) -> bool:
+        """Results are, unless they came with an empty history and so are a run by themselves."""
+        return self.format == RESULTS and self.facts.steps_done is None
+
+    @property
     def is_timed(self) -> bool:
         return self.outline.began is not None and not self.is_state
 

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
-from ..readers.trainer.results import FORMAT as RESULTS
 from ..sources.files import is_within
 from .fingerprints import missing, sightings
 from .logs import ENOUGH_VALUES, RunLog
@@ -15,7 +14,7 @@ from .states import compare_states
 
 def follow_moves(known: Sequence[RunLog], fresh: Sequence[RunLog]) -> None:
     """Gives each stored log that no file holds the place of the one new log that holds it."""
-    unheld = [log for log in known if log.format != RESULTS and not log.held_in]
+    unheld = [log for log in known if not log.is_beside_a_log and not log.held_in]
     if not unheld:
         return
     index: dict[tuple, list[RunLog]] = defaultdict(list)
@@ -51,7 +50,7 @@ def follow_moves(known: Sequence[RunLog], fresh: Sequence[RunLog]) -> None:
 
 def _relocate(known: Sequence[RunLog], lost: set[RunLog], moves: dict[RunLog, RunLog]) -> None:
     """A run's logs that no file has held for a while go where the others went."""
-    left = {(log.run_id, log.home) for log in known if log.format != RESULTS and log not in lost}
+    left = {(log.run_id, log.home) for log in known if not log.is_beside_a_log and log not in lost}
     went = {(log.run_id, log.home): (log.path, new) for log, new in moves.items()}
     for log in known:
         origin = log.run_id, log.home

@@ -20,7 +20,7 @@ from .readings import Reading
 from .recognise import recognise
 from .rereading import replace_outdated
 from .runs import Run, give_ids
-from .side_files import place_params, place_results, stand_in_for_log
+from .side_files import place_params, place_results, results_alone, stand_in_for_log
 
 # The entries at either end of a log that are kept a week after its run was forgotten.
 _SAMPLED_ENTRIES = 32
@@ -73,7 +73,10 @@ def _recognised(stored: Sequence[RunLog], readings: Sequence[Reading]) -> dict[s
         for file in (file for file in log.held_in if (file, log.tracker_id) in read or (file, None) in read):
             log.links[file] = log.links[file]._replace(held=False)
             log.facts.bookmark = None
-    follow_moves(stored, [log for reading in readings for log in reading.logs])
+    fresh = [log for reading in readings for log in reading.logs]
+    if any(log.format == RESULTS and not log.is_beside_a_log and not log.held_in for log in stored):
+        fresh += filter(None, map(results_alone, readings))
+    follow_moves(stored, fresh)
     # A database of thousands of runs is one directory, whose runs have nothing to do with one another.
     known: dict[tuple[str, str | None], list[RunLog]] = defaultdict(list)
     for log in stored:
@@ -82,8 +85,7 @@ def _recognised(stored: Sequence[RunLog], readings: Sequence[Reading]) -> dict[s
         fresh, own = list(reading.logs), known[reading.job.home, reading.tracker_id]
         replace_outdated(own, fresh, were_held, reading.job.unchanged)
         recognise(own, fresh, were_held)
-        if not own and (stand_in := stand_in_for_log(reading)):
-            own.append(stand_in)  # a run, if results lie beside it
+        stand_in_for_log(reading, own)
         place_params(reading, own)
     homes: dict[str, list[RunLog]] = defaultdict(list)
     for (home, _), own in known.items():
@@ -116,8 +118,8 @@ def _with_results(jobs: list[list[RunLog]], results: list[RunLog]) -> list[Run]:
             places.setdefault(place, run)
     for log in results:
         own = [(log.run_id, log.home), (log.run_id,)] if not log.facts.choices else [log.facts.choices[-1:]]
-        if log.facts.steps_done is not None and not log.facts.choices:
-            own = []  # it came from an empty state, and is a run by itself
+        if not log.is_beside_a_log and not log.facts.choices:
+            own = []
         if run := next((places[place] for place in own if place in places), None):
             run.logs.append(log)
         else:

@@ -1,6 +1,7 @@
 """Which log gets the arguments and results of a directory that may have been trained into before."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 from ..crawl.crawler import LOOSE, PARAMS, RESULTS
@@ -12,6 +13,7 @@ from ..readers.trainer.state import is_checkpoint
 from ..sources.files import SourceFile, parent_of
 from .closing import closes_another_launch, news_for
 from .logs import Facts, Link, Param, RunLog
+from .outlines import set_outlines
 from .params import as_params, authority, contradiction, set_params, source_name
 from .readings import Reading, apart_from_notes
 from .runs import Run
@@ -88,8 +90,34 @@ def _take_params(
     return Verdict("loaded")
 
 
-def stand_in_for_log(reading: Reading) -> RunLog | None:
-    """What results belong to where a job logged no figure, as one that only evaluates or predicts does."""
+def stand_in_for_log(reading: Reading, logs: list[RunLog]) -> None:
+    """Gives results a log to belong to where a job logged no figure, as one that only evaluates does."""
+    if any(log.format != results.FORMAT for log in logs) or not (stand_in := _empty_log(reading)):
+        return
+    if not logs:
+        logs.append(stand_in)  # a run, if results lie beside it
+    for log in logs:
+        if log.before and log.before.home != log.home:
+            log.file, log.links = stand_in.file, log.links | stand_in.links
+
+
+def results_alone(reading: Reading) -> RunLog | None:
+    """The log that such a job's results would make, by which to know it after a move."""
+    if reading.logs or not (empty := _empty_log(reading)):
+        return None
+    parts = []
+    for file in (one.file for one in (*reading.job.changed, *reading.job.idle) if one.role == RESULTS):
+        with judging(file, {}):  # `place_results` gives the verdict
+            parts.append(apart_from_notes(results.read_results(file, empty.facts.steps_done or 0))[0])
+    points = PointFrame.joined(parts)
+    log = replace(
+        empty, points=points.with_rows(points.rows.unique(["series", "value"], maintain_order=True))
+    )
+    set_outlines([log])
+    return log
+
+
+def _empty_log(reading: Reading) -> RunLog | None:
     if reading.empty_state or reading.tracker_id:
         return reading.empty_state
     job = reading.job

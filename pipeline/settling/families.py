@@ -44,10 +44,16 @@ def families_for(
         are_compared = batch_of.get(logs[one].log_id, -1) == batch_of.get(logs[other].log_id, -2)
         if members[one] != members[other] and not are_rivals and not are_compared:
             together.unite(members[one], members[other])
+    # Results are paired with nothing, but may move by themselves where their job logged nothing else.
+    for log in nearby:
+        if log.log_format == RESULTS and any(link.is_log for link in ledger.links_of(log.log_id).values()):
+            seekers.update([len(logs)] if log.log_id in batch_of else ())
+            logs.append(log)
+            members.append(log.run_id)
     arrivals: dict[str, str] = {}
     for lost, at in _moves(ledger, logs, seekers, waiting, is_gone) if is_gone else ():
         together.unite(lost.run_id, members[at])
-        if at < len(stored):
+        if isinstance(members[at], str):
             arrivals[logs[at].home] = logs[at].run_id
     # What a move's destination gave is dropped, and read again beside the logs that came from elsewhere.
     dropped = [log for log in nearby if log.home in arrivals and log.log_id in batch_of]
