@@ -17,7 +17,7 @@ from .fingerprints import same_points
 from .logs import DECLARED, Facts, Link, Note, Param, RunLog, Standing
 from .params import PATH_SOURCE
 from .runs import Run
-from .stored_points import as_logged, frames_by
+from .stored_points import as_logged, frames_by, in_pieces
 
 _DEFAULT_FACTS = vars(Facts())
 
@@ -90,7 +90,7 @@ def restore(
 def _stored_points(
     files: Mapping[str, list[RunsOfFile]], memories: Mapping[str, dict[str, Any]]
 ) -> Iterator[pl.DataFrame]:
-    """A row group at a time. Standing points come last: of two at one step, the later stands."""
+    """A piece at a time. Standing points come last: of two at one step, the later stands."""
     log_id = pl.col("log_id")
     own = {axis: [key for key, one in memories.items() if one[axis]] for axis in ("timed", "elapsed")}
     shifts = {key: one["entry_shift"] for key, one in memories.items() if "entry_shift" in one}
@@ -102,9 +102,9 @@ def _stored_points(
     )
     for table in (COPIES, SUPERSEDED, METRICS):
         columns = [name for name in table.column_names if name not in ("metric", "tokens", "reason")]
-        for data, run_ids in files[table.name]:
-            for part in read_runs(table, data, run_ids, columns):
-                yield as_logged(part, "log_id").with_columns(as_read)
+        parts = (part for file in files[table.name] for part in read_runs(table, *file, columns))
+        for piece in in_pieces(parts):
+            yield as_logged(piece, "log_id").with_columns(as_read)
 
 
 def has_changed(run: Run, stored_logs: int) -> bool:

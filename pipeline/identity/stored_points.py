@@ -1,15 +1,28 @@
 """The rows of a stored table of points as the frames that they were made from."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from ...warehouse.storage.parquet import ROW_GROUP_ROWS
 from ..points import PointFrame, Series, as_points
 
 entry = pl.col("entry")
+
+
+def in_pieces(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Joins small parts, since each call into polars has its cost."""
+    piece: list[pa.Table] = []
+    for part in filter(len, parts):
+        piece.append(part)
+        if sum(map(len, piece)) >= ROW_GROUP_ROWS:
+            yield pa.concat_tables(piece)
+            piece = []
+    if piece:
+        yield pa.concat_tables(piece)
 
 
 def as_logged(data: pa.Table, *columns: str) -> pl.DataFrame:
