@@ -15,6 +15,8 @@ import { addressWith, typed, view, watchView } from "runlake/view";
 import { workspaceScreen } from "runlake/workspace_screen";
 
 const POLL_MS = 1000;
+// While the first load runs, there is nothing to look at but its progress.
+const FIRST_POLL_MS = 200;
 const SCREENS = {
   workspace: ["Workspace", workspaceScreen],
   run: [null, runScreen],
@@ -171,11 +173,12 @@ watchView(source.about?.view ?? {}, render);
 if (source.isLive) {
   addEventListener(EDITED, () => busy(follow));
   await busy(follow);
+  const pause = () => (store.state?.loading && !store.state.snapshot ? FIRST_POLL_MS : POLL_MS);
   const poll = async () => {
     if (!document.hidden) await follow();
-    setTimeout(poll, POLL_MS);
+    setTimeout(poll, pause());
   };
-  setTimeout(poll, POLL_MS);
+  setTimeout(poll, pause());
 } else {
   fill(status, `Report of ${moment(source.about.made)}`);
   await busy(async () => {
