@@ -13,6 +13,7 @@ import click
 
 from ..warehouse.errors import RunlakeError
 from ..warehouse.markup import printable
+from ..warehouse.storage.races import OutcomeUnknown
 from ..warehouse.version import VERSION
 from . import commands
 from .arguments import without_credentials
@@ -95,7 +96,7 @@ def _message(error: BaseException, committed: str | None) -> str:
     if not isinstance(error, RunlakeError):
         return f"A fault in runlake ({type(error).__name__}). Standard error has the details."
     # A Failure follows a report that names its snapshot.
-    is_known = not committed or isinstance(error, Failure) or "been committed" in str(error)
+    is_known = not committed or isinstance(error, Failure | OutcomeUnknown)
     return str(error) if is_known else f"{error} {committed}"
 
 

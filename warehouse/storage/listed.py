@@ -20,7 +20,7 @@ from ..roots import Root
 from . import durable
 from .commit_watch import committing
 from .files import MANIFEST, concurrently, files_in
-from .races import Overtaken
+from .races import OutcomeUnknown, Overtaken
 from .snapshot import (
     DATA,
     MANIFESTS,
@@ -138,7 +138,7 @@ class ListedLayout:
         try:
             newest = find_snapshot(self.root)
         except RunlakeError as error:
-            raise WarehouseError(
+            raise OutcomeUnknown(
                 f"{error} Snapshot {snapshot.number} may have been committed: see `runlake status`."
             ) from error
         if newest and snapshot.commits[0] in newest.commits:

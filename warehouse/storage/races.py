@@ -26,6 +26,10 @@ class Overtaken(WarehouseError):
         return f"Another writer changed {self._root} meanwhile, so nothing was committed. Try again."
 
 
+class OutcomeUnknown(WarehouseError):
+    """A commit was sent, and the store then could not be asked how it went. The message says so."""
+
+
 def until_committed(work: Callable[[], Result], wait_seconds: float) -> Result:
     """Does all of `work` again whenever it is overtaken, for as long as a writer would wait for a lock."""
     deadline, pause = None, 0.1
