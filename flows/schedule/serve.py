@@ -28,13 +28,13 @@ from prefect.runner import Runner
 from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, get_current_settings, temporary_settings
 from prefect.types.entrypoint import EntrypointType
 
+from ...pipeline.children import GRACE_SECONDS
 from ...pipeline.sources.threads import ANY_TIME
 from ...warehouse.errors import RunlakeError
 from ...warehouse.roots import Root
 from ..direct import quiet_libraries
 from ..stored import former_key, storable, warehouse_key
 from .cadence import Cadence
-from .children import GRACE_SECONDS
 from .deployment import DESCRIPTION, VERSION_PREFIX, Deployment
 from .server import OwnServer, api_error, full_server, has_configured_api, state_folder
 from .tick import Outcome, bound_flow, outcome_in

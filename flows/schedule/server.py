@@ -19,9 +19,9 @@ from prefect.settings import (
     temporary_settings,
 )
 
+from ...pipeline.children import start_child, stop_child
 from ...warehouse.errors import RunlakeError
 from ..stored import storable
-from .children import child
 
 _HOST = "127.0.0.1"
 _START_SECONDS = 600
@@ -127,18 +127,17 @@ def _serving(
         environment["no_proxy"] = os.environ["no_proxy"] = ",".join(filter(None, [exempt, _HOST]))
     with ExitStack() as stack:
         with listener, open(log, "wb") as output:
-            process = stack.enter_context(
-                child(
-                    f"{__package__}.server_process",
-                    str(listener.fileno()),
-                    kind,
-                    pass_fds=[listener.fileno(), *shared],
-                    env=environment,
-                    cwd=cwd,
-                    stdout=output,
-                    stderr=output,
-                )
+            process = start_child(
+                f"{__package__}.server_process",
+                str(listener.fileno()),
+                kind,
+                pass_fds=[listener.fileno(), *shared],
+                env=environment,
+                cwd=cwd,
+                stdout=output,
+                stderr=output,
             )
+            stack.callback(stop_child, process)
         try:
             # The socket is listening already, so this waits until the server is up, or has failed.
             httpx.get(f"{address}/api/health", timeout=_START_SECONDS).raise_for_status()

@@ -4,7 +4,7 @@ import socket
 import sys
 from contextlib import suppress
 
-from .children import follow_parent
+from ...pipeline.children import follow_parent
 
 
 def main(descriptor: str, kind: str) -> None:

@@ -10,11 +10,11 @@ from typing import Any
 
 from prefect import Flow
 
+from ...pipeline.children import end_after
 from ...pipeline.report import IngestReport, LoadFailed
 from ...warehouse.errors import RunlakeError
 from ..ingest import ingest_flow
 from ..outcome import report_in
-from .children import end_after
 
 Outcome = IngestReport | RunlakeError
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field, FiniteFloat
 
-from ...pipeline.edits.editor import Editor
 from ...warehouse.checks.findings import findings_to_acknowledge
 from ...warehouse.config import Config
 from ...warehouse.errors import RunlakeError
@@ -22,6 +21,7 @@ from ..page import as_json
 from ..queries import chart_data, run_table, screens
 
 if TYPE_CHECKING:
+    from ...pipeline.edits.editor import Editor
     from ...warehouse.query.session import Session
 
 _MOST_SAMPLES = 200
@@ -148,21 +148,30 @@ def figure_routes(root: Root, config: Config, thresholds: dict[str, float] | Non
 
         return answer(read)
 
-    router.include_router(_edit_routes(reader, Editor(root, config), thresholds))
+    router.include_router(_edit_routes(reader, root, config, thresholds))
     return router
 
 
-def _edit_routes(reader: SnapshotReader, editor: Editor, thresholds: dict[str, float] | None) -> APIRouter:
+def _edit_routes(
+    reader: SnapshotReader, root: Root, config: Config, thresholds: dict[str, float] | None
+) -> APIRouter:
     router = APIRouter(prefix="/api/edit")
+
+    def editor() -> "Editor":
+        from ...pipeline.edits.editor import (
+            Editor,  # with all readers, which the first chart need not wait for
+        )
+
+        return Editor(root, config)
 
     @router.post("/tag")
     def tag(asked: _Tag) -> None:
         name, value = checked_tag(asked.tag, asked.value)
-        editor.tag({(run_id, name): value for run_id in asked.runs})
+        editor().tag({(run_id, name): value for run_id in asked.runs})
 
     @router.post("/rename")
     def rename(asked: _Name) -> None:
-        editor.rename(asked.run, asked.name)
+        editor().rename(asked.run, asked.name)
 
     @router.post("/acknowledge")
     def acknowledge(asked: _Acknowledgement) -> None:
@@ -171,6 +180,6 @@ def _edit_routes(reader: SnapshotReader, editor: Editor, thresholds: dict[str, f
                 session, [asked.run], None, [asked.check], asked.undo, thresholds
             )
         )
-        editor.acknowledge(findings.to_dicts(), asked.undo)
+        editor().acknowledge(findings.to_dicts(), asked.undo)
 
     return router

@@ -17,6 +17,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, BinaryIO
 
 from ...pipeline.attempts import recorded_failure, root_to_record_in
+from ...pipeline.children import line_to_parent
 from ...pipeline.load import run_load
 from ...pipeline.report import IngestReport
 from ...pipeline.request import Request
@@ -24,7 +25,6 @@ from ...pipeline.workers.pool import tune_process
 from ...warehouse.errors import RunlakeError
 from ...warehouse.storage.snapshot import find_snapshot
 from ...warehouse.wording import counted
-from .children import line_to_server
 
 _STDIN = 0
 _PAUSE_SECONDS = 3
@@ -160,7 +160,7 @@ def main() -> None:
     tune_process()
     try:
         with suppress(EOFError, BrokenPipeError):
-            _Loads(json.loads(sys.argv[1]), line_to_server()).repeat()
+            _Loads(json.loads(sys.argv[1]), line_to_parent()).repeat()
     except Exception:
         traceback.print_exc()
     os.killpg(os.getpid(), signal.SIGKILL)  # with any worker that a load left

@@ -22,13 +22,13 @@ from typing import Any
 
 import duckdb
 
+from ...pipeline.children import line_to_parent
 from ...warehouse.errors import QueryError, RunlakeError
 from ...warehouse.export.csv_text import with_text_cells
 from ...warehouse.location import warehouse_root
 from ...warehouse.query.confined import ConfinedSession
 from ...warehouse.query.reader import SnapshotReader
 from ...warehouse.query.session import Session
-from .children import line_to_server
 from .plain import as_json, plain
 from .sql_limits import ELSEWHERE, Limits
 
@@ -120,7 +120,7 @@ def _limit_process(limits: Limits) -> None:
 
 def main() -> None:
     root, scratch, limits = warehouse_root(), Path(sys.argv[1]), Limits(*json.loads(sys.argv[2]))
-    server, orders = line_to_server(), queue.SimpleQueue[bytes]()
+    server, orders = line_to_parent(), queue.SimpleQueue[bytes]()
 
     def listen() -> None:
         for line in sys.stdin.buffer:

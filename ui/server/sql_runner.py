@@ -7,12 +7,13 @@ import shutil
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from subprocess import PIPE
 from typing import BinaryIO, Self
 
+from ...pipeline.children import start_child, stop_child
 from ...warehouse.errors import QueryError
 from ...warehouse.roots import Root, address_of
 from ...warehouse.stores import Store
-from .children import start_child, stop_child
 from .sql_limits import ELSEWHERE, Limits
 
 # DuckDB copies some variables into its settings, such as a proxy with its password.
@@ -36,7 +37,7 @@ class _Process:
         # DuckDB's allocator would keep what it has freed mapped, and that counts against the limit.
         environment |= {"DUCKDB_JE_MALLOC_CONF": "retain:false,narenas:1", "OPENBLAS_NUM_THREADS": "1"}
         arguments = str(self._scratch), json.dumps(limits)
-        self._child = start_child("sql_process", *arguments, environment=environment)
+        self._child = start_child(f"{__package__}.sql_process", *arguments, stdout=PIPE, env=environment)
 
     def exchange(self, order: dict[str, str]) -> tuple[bytes, bytes]:
         """The outcome and the answer. Both are empty if the process ends first."""

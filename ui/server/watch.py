@@ -5,12 +5,13 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Sequence
+from subprocess import PIPE
 from typing import Any, Self
 
+from ...pipeline.children import Child, start_child, stop_child
 from ...warehouse.roots import Root, address_of
 from ...warehouse.storage.snapshot import find_snapshot
 from ...warehouse.stores import public_url
-from .children import Child, start_child, stop_child
 
 _GRACE_SECONDS = 5
 _RESTART_SECONDS = 5
@@ -50,7 +51,9 @@ class Watch:
         with self._starting:
             if self._stopped.is_set():
                 return None
-            self._child = start_child("load_process", self._order, environment=self._environment)
+            self._child = start_child(
+                f"{__package__}.load_process", self._order, stdout=PIPE, env=self._environment
+            )
             return self._child
 
     def _follow(self, child: Child | None) -> None:

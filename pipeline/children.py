@@ -9,15 +9,17 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, BinaryIO
 
 GRACE_SECONDS = 20
 
+Child = subprocess.Popen[bytes]
 
-@contextmanager
-def child(module: str, *arguments: str, **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+
+def start_child(module: str, *arguments: str, **options: Any) -> Child:
+    """`options` are those of `Popen`."""
     process: subprocess.Popen[Any] = subprocess.Popen(
         # With -P, nothing is imported from the working directory, which may be one that is crawled.
         [sys.executable, "-P", "-m", module, *arguments],
@@ -26,17 +28,27 @@ def child(module: str, *arguments: str, **options: Any) -> Iterator["subprocess.
         start_new_session=True,
         **options,
     )
+    return process
+
+
+def stop_child(child: Child, grace_seconds: float = GRACE_SECONDS) -> None:
+    """Ends it, if need be by force and with all that it started."""
+    assert child.stdin
+    with suppress(BrokenPipeError):
+        child.stdin.close()
     try:
-        yield process
-    finally:
-        assert process.stdin
-        with suppress(BrokenPipeError):
-            process.stdin.close()
-        try:
-            process.wait(GRACE_SECONDS)
-        except subprocess.TimeoutExpired:
-            os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+        child.wait(grace_seconds)
+    except subprocess.TimeoutExpired:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(child.pid, signal.SIGKILL)
+        child.wait()
+
+
+def line_to_parent() -> BinaryIO:
+    """Called in the child. Takes standard output for itself, so that nothing else prints into it."""
+    line = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    return line
 
 
 def follow_parent() -> None:
