@@ -13,6 +13,7 @@ from zlib import crc32
 import polars as pl
 
 from ..params import redact_text, with_safe_keys
+from ..pieces import PIECE_POINTS
 from ..points import PointFrame, Series
 from ..readers.base import Log
 from ..readers.tracker_facts import CountedLog
@@ -166,9 +167,18 @@ class _Course(NamedTuple):
 
 def _courses(points: PointFrame, until: int) -> dict[Series, _Course]:
     """Of the entries before `until`."""
-    rows = points.rows.lazy().filter(entry < until).group_by("series")
-    courses = rows.agg(first=step.first(), last=step.last(), rise=step.diff().min().fill_null(1), n=pl.len())
-    return {points.series[index]: _Course(*rest) for index, *rest in courses.collect().iter_rows()}
+    found: dict[Series, _Course] = {}
+    # A piece at a time, so that a long log is not copied whole.
+    for piece in points.rows.iter_slices(PIECE_POINTS):
+        rows = piece.lazy().filter(entry < until).group_by("series")
+        courses = rows.agg(first=step.first(), last=step.last(), rise=step.diff().min(), n=pl.len())
+        for index, first, last, rise, count in courses.collect().iter_rows():
+            rises = [] if rise is None else [rise]
+            if before := found.get(series := points.series[index]):
+                rises += [first - before.last, *[before.rise] * (before.points > 1)]
+                first, count = before.first, before.points + count
+            found[series] = _Course(first, last, min(rises, default=1), count)
+    return found
 
 
 def _are_disputed(launches: list[dict[Series, _Course]]) -> bool:

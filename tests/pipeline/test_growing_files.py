@@ -334,6 +334,20 @@ def test_a_bookmark_holds_no_text_of_the_file(job):
     assert "my words" not in bookmark
 
 
+def test_a_bookmark_is_the_same_wherever_the_points_are_cut_into_pieces(src, tmp_path, monkeypatch):
+    # One series rises by nothing once, and so must the bookmark say if the cut falls just there.
+    records = [*training(1, 4000), (4000, {"loss": 0.5}), *training(4001, 8000)]
+    write_file(src / "metrics.jsonl", json_lines(records))
+    bookmarks = []
+    for size in (10**6, 4000, 333):
+        monkeypatch.setattr("runlake.pipeline.identity.bookmarks.PIECE_POINTS", size)
+        (lake := Lake(tmp_path / str(size))).ingest(src, jobs=1)
+        memory = lake.value(f"select memory from '{lake.path}/current/_histories/*.parquet'")
+        bookmarks.append(json.loads(json.loads(memory)["bookmark"]))
+    assert sorted(rise for _, rise in bookmarks[0]["steps"].values()) == [0, 1, 1, 1]
+    assert bookmarks[1] == bookmarks[2] == bookmarks[0]
+
+
 def test_a_store_is_asked_only_for_parts(bucket, lake, monkeypatch):  # noqa: F811
     steps, fetched, fetch = 20_000, [], RemoteStorage.fetch
     monkeypatch.setattr(RemoteStorage, "fetch", lambda *args: fetched.append(fetch(*args)) or fetched[-1])

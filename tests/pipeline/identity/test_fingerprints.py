@@ -4,6 +4,7 @@ import pickle
 from collections import Counter
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,6 +15,13 @@ SERIES = [Series("train", "default", key, "jsonl") for key in ("loss", "reward")
 points = st.lists(
     st.tuples(st.integers(0, 1), st.integers(0, 3), st.sampled_from([0.5, 1.0, 2.0])), max_size=6
 )
+
+
+@pytest.fixture(autouse=True, scope="module")
+def small_pieces():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("runlake.pipeline.identity.fingerprints.PIECE_POINTS", 4)
+        yield
 
 
 def frame(rows, **axes):
