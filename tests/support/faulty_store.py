@@ -2,8 +2,10 @@
 
 import http.client
 import threading
+from collections.abc import Callable
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -14,6 +16,10 @@ REFUSED = "refused"
 ANSWER_LOST = "answer lost"
 # The store carries it out twice, and the client gets the second answer.
 REPEATED = "repeated"
+# The client is told that it failed, and the store gets it when the test calls `Gateway.late`.
+LATE = "late"
+# Likewise, but the client's own retry has met the first try, which is still under way.
+UNDER_WAY = "under way"
 
 
 class Request(NamedTuple):
@@ -34,6 +40,7 @@ class Gateway:
     ignores_conditions: bool = False
     # Held from the choice of a fault to the store's answer. A lock lets one request through at a time.
     turn: AbstractContextManager = field(default_factory=nullcontext)
+    late: Callable[[], object] | None = None
 
     def keys(self, method, under):
         return {one.key for one in self.requests if one.method == method and one.key.startswith(under)}
@@ -55,11 +62,16 @@ def gateway_to(endpoint):
             gateway.requests.append(request)
             with gateway.turn:
                 fault = gateway.fault(request)
-                for _ in range({REFUSED: 0, REPEATED: 2}.get(fault, 1)):
-                    status, headers, answer = self.passed_on(body)
+                pass_on = partial(self.passed_on, self.command, self.path, body, dict(self.headers))
+                if fault in (LATE, UNDER_WAY):
+                    gateway.late = pass_on
+                for _ in range({REFUSED: 0, LATE: 0, UNDER_WAY: 0, REPEATED: 2}.get(fault, 1)):
+                    status, headers, answer = pass_on()
+            if fault == UNDER_WAY:
+                status, headers, answer = 409, [], b"<Error><Code>ConditionalRequestConflict</Code></Error>"
             if gateway.ignores_conditions and status == 412:
                 status, headers, answer = 200, [], b""
-            if fault in (REFUSED, ANSWER_LOST):
+            if fault in (REFUSED, ANSWER_LOST, LATE):
                 # Not a status that clients retry by themselves, so that runlake meets it.
                 status, headers, answer = 400, [], b"<Error><Code>Made</Code><Message>up</Message></Error>"
             self.send_response_only(status)
@@ -73,9 +85,9 @@ def gateway_to(endpoint):
                 gateway.bytes_sent += len(answer)
                 self.wfile.write(answer)
 
-        def passed_on(self, body):
+        def passed_on(self, *request):
             with closing(http.client.HTTPConnection(urlsplit(endpoint).netloc)) as connection:
-                connection.request(self.command, self.path, body, dict(self.headers))
+                connection.request(*request)
                 answer = connection.getresponse()
                 return answer.status, answer.getheaders(), answer.read()
 

@@ -4,6 +4,7 @@ A file's name starts with the number of the snapshot that it was written for. On
 file is in a manifest or will never be in one. So the clean-up needs no clock to tell which are garbage.
 """
 
+import errno
 import logging
 import time
 import uuid
@@ -38,6 +39,8 @@ log = logging.getLogger("runlake")
 _PROBE = f"{MANIFESTS}/probe/created-once"
 # A writer that looks only after more commits than these takes its own for lost, and starts again.
 _COMMITS_REMEMBERED = 200
+_PAUSES_AFTER_CONFLICTS = (0.1, 0.4, 1.5, 4.0)
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 _LEFT_OVER = (
     "The tables of %s are in data/, so its current/ and snapshots/ are neither read nor updated. "
     "If you copied newer ones here, move them to an empty directory. Otherwise remove them."
@@ -127,30 +130,46 @@ class ListedLayout:
     def _create_manifest(self, snapshot: Snapshot) -> None:
         """The one step that commits. The newest manifest says how it went, as the store's answer may mislead.
 
-        An answer can be lost, a repeated request can meet its own first try, and a very slow writer can take
-        the number of a manifest that has expired.
+        An answer can be lost, a request can land after its time-out or meet its own first try, and a very
+        slow writer can take the number of a manifest that has expired.
         """
-        failure = None
-        try:
-            self._files.create(f"{manifest_home(snapshot.number)}/{MANIFEST}", snapshot.manifest())
-        except OSError as error:
-            failure = error
+        pauses = iter(_PAUSES_AFTER_CONFLICTS)
+        while True:
+            failure = None
+            try:
+                self._files.create(f"{manifest_home(snapshot.number)}/{MANIFEST}", snapshot.manifest())
+            except OSError as error:
+                failure = error
+            if self._is_committed(snapshot):
+                return
+            # S3 refuses a creation while another is under way. That may be this writer's own first try, so
+            # starting again could make the change twice.
+            if not (isinstance(failure, FileExistsError) and (pause := next(pauses, None))):
+                break
+            time.sleep(pause)
+        if failure is None:
+            raise OutcomeUnknown(
+                f"{self.root} took the commit, but does not list it yet. A warehouse needs a store whose "
+                "listings are up to date, with no cache in between.",
+                snapshot.number,
+            )
+        if isinstance(failure, PermissionError) or failure.errno in _NO_ROOM:
+            raise failure
+        raise OutcomeUnknown(
+            f"{self.root} did not confirm the commit ({failure}), which can still arrive.", snapshot.number
+        ) from failure
+
+    def _is_committed(self, snapshot: Snapshot) -> bool:
+        """False while no writer has its number."""
         try:
             newest = find_snapshot(self.root)
         except RunlakeError as error:
-            raise OutcomeUnknown(
-                f"{error} Snapshot {snapshot.number} may have been committed: see `runlake status`."
-            ) from error
+            raise OutcomeUnknown(str(error), snapshot.number) from error
         if newest and snapshot.commits[0] in newest.commits:
-            return
-        has_rival = newest and newest.is_listed and newest.number >= snapshot.number
-        # Of two creations at the same instant, S3 may refuse one before the other shows.
-        if has_rival or isinstance(failure, FileExistsError):
+            return True
+        if newest and newest.is_listed and newest.number >= snapshot.number:
             raise Overtaken(self.root)
-        raise failure or WarehouseError(
-            f"{self.root} took snapshot {snapshot.number}, but does not list it yet. A warehouse needs a "
-            "store whose listings are up to date, with no cache in between."
-        )
+        return False
 
     def _adopt(self, linked: Snapshot, root: Path) -> Snapshot:
         """Takes over a warehouse that was copied here, or whose first load could not make its link."""

@@ -27,7 +27,14 @@ class Overtaken(WarehouseError):
 
 
 class OutcomeUnknown(WarehouseError):
-    """A commit was sent, and the store then could not be asked how it went. The message says so."""
+    """A commit was sent, and the store has not told how it went."""
+
+    def __init__(self, cause: str, snapshot: int) -> None:
+        self._cause, self._snapshot = cause, snapshot
+        super().__init__(cause, snapshot)
+
+    def __str__(self) -> str:
+        return f"{self._cause} Snapshot {self._snapshot} may have been committed: see `runlake status`."
 
 
 def until_committed(work: Callable[[], Result], wait_seconds: float) -> Result:

@@ -359,6 +359,23 @@ def test_a_folder_without_links_or_locks_gets_the_listed_layout(src, lake, monke
     assert listed_numbers(lake.path) == [1, 2, 3]
 
 
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [
+        (errno.ETIMEDOUT, "Snapshot 2 may have been committed"),
+        (errno.ENOSPC, "Free some space"),
+        (errno.EACCES, "Writers need a common group"),
+    ],
+)
+def test_a_share_that_times_out_may_still_commit_unlike_one_that_refuses(src, lake, monkeypatch, code, said):
+    monkeypatch.setattr(os, "symlink", failing(errno.EPERM))
+    write_state(src / "a", entries(3))
+    lake.ingest(src)
+    monkeypatch.setattr(type(lake.path), "rename", failing(code))
+    with pytest.raises(RunlakeError, match=said):
+        lake.warehouse.rename("a", "b")
+
+
 def test_a_folder_that_cannot_be_synced_takes_loads(src, lake, monkeypatch):
     real_sync = os.fsync
     monkeypatch.setattr(

@@ -6,7 +6,7 @@ from itertools import count
 from urllib.parse import quote
 
 import pytest
-from faulty_store import ANSWER_LOST, REFUSED, REPEATED, gateway_to
+from faulty_store import ANSWER_LOST, LATE, REFUSED, REPEATED, UNDER_WAY, gateway_to
 from lakes import EXAMPLES, RUNLAKE, Lake, cli
 from s3_server import KEY, SECRET, bucket, s3_server  # noqa: F401
 from trainer_logs import entries, write_state
@@ -16,7 +16,7 @@ from runlake.ui.server.watch import Watch
 from runlake.warehouse import RunlakeError
 from runlake.warehouse.query import session
 from runlake.warehouse.roots import root_at
-from runlake.warehouse.storage import shards
+from runlake.warehouse.storage import listed, shards
 from runlake.warehouse.storage.files import files_in
 from runlake.warehouse.storage.snapshot import current_snapshot
 from runlake.warehouse.storage.verify import find_damage
@@ -76,6 +76,33 @@ def test_a_commit_that_an_outage_keeps_from_being_confirmed_says_so(gateway, sto
     gateway.fault = lambda request: REFUSED if any(map(is_commit, gateway.requests[:-1])) else None
     result = stored.cli("tag", "a", "owner=vision")
     assert (result.exit_code, "Snapshot 2 may have been committed" in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("fault", [LATE, UNDER_WAY])
+def test_a_commit_that_may_land_late_is_not_called_a_failure(gateway, stored, monkeypatch, fault):
+    monkeypatch.setattr(listed, "_PAUSES_AFTER_CONFLICTS", (0.01,))
+    monkeypatch.setenv("RUNLAKE_LOCK_WAIT_SECONDS", "0")
+    gateway.fault = lambda request: fault if is_commit(request) else None
+    with pytest.raises(RunlakeError, match="Snapshot 2 may have been committed"):
+        stored.warehouse.rename("a", "b")
+    assert stored.cli("rename", "a", "b").stderr.count("may have been committed") == 1
+    assert stored.column("select name from runs") == ["a"]
+    gateway.late()
+    assert stored.column("select name from runs") == ["b"]
+    assert find_damage(current_snapshot(root_at(stored.path))) == []
+
+
+def test_a_writer_does_not_take_its_own_first_try_for_a_rival(gateway, stored):
+    def fault(request):
+        if not gateway.late:
+            return UNDER_WAY if is_commit(request) else None
+        if request.method == "PUT":  # so after the writer has looked for its commit
+            gateway.late()
+        return None
+
+    gateway.fault = fault
+    assert stored.warehouse.rename("a", "b")["name"].to_list() == ["b"]
+    assert stored.rows("select edit_id, run_name from edits") == [(2, "b")]
 
 
 @pytest.mark.many_loads
