@@ -22,7 +22,8 @@ log = logging.getLogger("runlake")
 _STATUS = Table(
     "runlake_export",
     "What the export in this schema holds. One row.",
-    (),
+    # Under logical replication, no row can be deleted from a table without a key.
+    ("snapshot",),
     (
         Column("snapshot", "bigint", "The snapshot of the warehouse that all tables are from."),
         Column("whole", "boolean", "Always true, as an export is one transaction."),
@@ -84,6 +85,8 @@ class PostgresTarget(ExportTarget):
                 schema.describe(table)
             for name in own.keys() - {table.name for table in tables}:
                 self._empty(name)
+            if _STATUS.name in new:
+                schema.add_primary_key(_STATUS)
             rows = Update(schema, plan, new).write(before.rows if before else {})
             stamp = replace(begun, whole=True, rows=rows)
             self._put_stamp(stamp, plan.memo)

@@ -92,6 +92,15 @@ def test_it_holds_what_the_files_hold_with_keys_and_comments(examples_lake, data
     assert len(described) > 100 and set(described) <= set(comments)
 
 
+def test_a_database_that_publishes_all_its_tables_takes_it(three, database):
+    database.rows("create publication changes for all tables", user="postgres")
+    three.run("export", database.url)
+    three.warehouse.forget("a")
+    three.warehouse.rename("b", "z")
+    assert_as_the_files(three, database)
+    assert database.rows("select snapshot, runs from runlake_export") == [(3, 2)]
+
+
 def test_a_current_export_writes_nothing(three, database):
     assert "Exported 3 runs" in three.run("export", database.url)
     before = database.value("select txid_current()")
