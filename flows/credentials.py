@@ -14,6 +14,7 @@ from prefect.exceptions import ObjectNotFound
 from ..pipeline.request import Paths
 from ..warehouse.errors import RunlakeError
 from ..warehouse.location import PathLike, settings_in, warehouse_root
+from ..warehouse.postgres_url import is_postgres, parse_postgres_url
 from ..warehouse.roots import address_of
 from ..warehouse.stores import is_url, public_url
 from .schedule.server import api_error
@@ -42,7 +43,7 @@ def with_credentials(
     ]
 
     def completed(location: str) -> str:
-        urls = [url for url in options if f"{public_url(location)}/".startswith(f"{url.removesuffix('/')}/")]
+        urls = [url for url in options if _is_under(location, url)]
         if not urls:
             return location
         query = urlencode(options[max(urls, key=len)], quote_via=quote)
@@ -56,6 +57,15 @@ def with_credentials(
             "Correct the block, or leave it out."
         )
     return locations[:-2], locations[-2], locations[-1] or None
+
+
+def _is_under(location: str, url: str) -> bool:
+    spellings = [public_url(location)]
+    if is_postgres(location) and (database := parse_postgres_url(location)):
+        # Unlike `host`, these two lead to no other server, so a password for the database covers them.
+        options = tuple(one for one in database.options if one[0] not in ("schema", "sslmode"))
+        spellings.append(database._replace(options=options).public)
+    return any(f"{one}/".startswith(f"{url.removesuffix('/')}/") for one in spellings)
 
 
 def is_block_name(block: object) -> bool:

@@ -71,13 +71,16 @@ def test_each_location_takes_the_keys_of_its_longest_url_and_prefect_keeps_none(
     assert [text for text in (KEY, SECRET, quote(SECRET, safe=""), *wrong.values()) if text in stored] == []
 
 
-def test_the_password_of_a_database(api, database, src, lake):
+@pytest.mark.parametrize(("options", "schema"), [("", "runlake"), ("?schema=bi&sslmode=disable", "bi")])
+def test_the_password_of_a_database(api, database, src, lake, options, schema):
     write_state(src / "run", entries(5))
     block = saved({database.public_url: {"password": PASSWORD}})
 
-    flows.ingest_flow(src, lake.path, export=database.public_url, credentials=block)
+    flows.ingest_flow(src, lake.path, export=database.public_url + options, credentials=block)
+    with pytest.raises(RunlakeError, match="no source, warehouse or export is there"):
+        flows.ingest_flow(src, lake.path, export=f"{database.public_url}?host=localhost", credentials=block)
 
-    assert database.value("select name from runs") == "run"
+    assert database.value(f"select name from {schema}.runs") == "run"
     assert [text for text in (PASSWORD, quote(PASSWORD, safe="")) if text in api.everything()] == []
 
 
