@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ..warehouse.postgres_url import is_mistyped_login
 from ..warehouse.roots import Root
 from ..warehouse.stores import public_url
 
@@ -19,7 +20,9 @@ def storable(value: Any) -> Any:
     if isinstance(value, list | tuple | set | frozenset):
         return [storable(item) for item in value]
     if isinstance(value, str | os.PathLike):
-        return public_url(os.fspath(value)).encode(errors="backslashreplace").decode()
+        text = os.fspath(value)
+        shown = "<redacted>" if is_mistyped_login(text) else public_url(text)
+        return shown.encode(errors="backslashreplace").decode()
     # Listing what `Path.glob` gives would leave nothing for the load.
     return f"<{type(value).__name__}>" if isinstance(value, Iterator) else value
 

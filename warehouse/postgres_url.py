@@ -14,6 +14,8 @@ _REST = re.compile(
 )
 # Those that say where the tables are. Any other may be a secret, or the rest of one.
 _SHOWN_OPTIONS = ("host", "hostaddr", "port", "dbname", "user", "service", "sslmode", "schema")
+# libpq's keywords, or a login whose postgresql:// is missing or mistyped.
+_LOGIN = re.compile(r"(?:\w+=\S*\s+)*password=|(?:postgres\w*//)?[\w-]+:[^/]+@")
 
 
 class PostgresUrl(NamedTuple):
@@ -43,6 +45,11 @@ class PostgresUrl(NamedTuple):
 
 def is_postgres(text: str) -> bool:
     return _SCHEME.match(text) is not None
+
+
+def is_mistyped_login(text: str) -> bool:
+    """Whether a text that is no URL seems to be meant as that of a database, and to hold its password."""
+    return "://" not in text and _LOGIN.match(text) is not None
 
 
 def parse_postgres_url(text: str) -> PostgresUrl | None:

@@ -21,9 +21,7 @@ def root_at(address: str) -> Root:
         raise WarehouseError(
             f"{store} cannot hold a warehouse. Name a directory, or an s3://, gs:// or az:// URL."
         )
-    # Clients and stores disagree on these: one writes under a key that another does not list.
-    if {"", ".", ".."} & set(store.url.partition("://")[2].split("/")):
-        raise WarehouseError(f"{store} has //, . or .. in its path. Write the URL without them.")
+    store.require_plain_path()
     return store
 
 

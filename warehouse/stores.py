@@ -41,12 +41,14 @@ _S3_CONFLICTS = ("PreconditionFailed", "ConditionalRequestConflict")
 
 # An AWS secret may hold an unescaped slash. Any other @ after a slash belongs to the path.
 _USER = re.compile(r"[^/:@?]*:[^@]*@(?:(?:[^/?]|\?(?!\w+=))*@)?|[^/?]*@")
+# As `Path` spells a URL. Taken for a folder, it would put a warehouse on a worker's own disk.
+_ONE_SLASH = re.compile(r"^\s*(s3a?|gs|gcs|az|abfss?|hf):/(?!/)", re.IGNORECASE)
 _URL_IN_TEXT = re.compile(r"\w+://[^\s\"']+")
 
 
 def is_url(text: str) -> bool:
     """Whether it names a store. `file://` does not: see `local_path`."""
-    return "://" in text and not text.lower().startswith("file://")
+    return ("://" in text or bool(_ONE_SLASH.match(text))) and not text.lower().startswith("file://")
 
 
 def local_path(text: str) -> str:
@@ -68,7 +70,7 @@ def public_url(text: str) -> str:
 
 def _split(url: str) -> tuple[str, str, str, str]:
     """Protocol, user info, path and query."""
-    protocol, _, rest = url.strip().partition("://")
+    protocol, _, rest = _ONE_SLASH.sub(r"\1://", url).strip().partition("://")
     protocol = _ALIASES.get(protocol.lower(), protocol.lower())
     user = found[0] if (found := _USER.match(rest)) else ""
     # hf://gpt2@main, abfs://container@account and sftp://host:22/a@b have no user info.
@@ -93,6 +95,11 @@ class Store:
         self.url = public_url(url)
         self.protocol, user, path, query = _split(url)
         self._kind = _KINDS.get(self.protocol)
+        if _ONE_SLASH.match(url):
+            raise StoreError(
+                f"{self.url} was given with one slash after its colon. Write two, and in Python pass it as "
+                "a str, since a Path drops one. If it is a folder, put ./ in front."
+            )
         if self.protocol in ("http", "https"):
             raise StoreError(
                 f"{self.url} is a web address, which cannot be listed. Use an s3://, gs:// or hf:// URL."
@@ -142,6 +149,11 @@ class Store:
 
     def path_of(self, url: str) -> str:
         return url.partition("://")[2] if self._kind else self.fs._strip_protocol(url)
+
+    def require_plain_path(self) -> None:
+        """Clients and stores disagree on these: one writes under a key that another does not list."""
+        if {"", ".", ".."} & set(self.url.partition("://")[2].split("/")):
+            raise StoreError(f"{self.url} has //, . or .. in its path. Write the URL without them.")
 
     def require_bucket(self) -> None:
         """A missing bucket lists like an empty one. A key that may not ask about it gets no error here."""

@@ -273,6 +273,8 @@ def test_stored_parameters_hold_no_credentials(flow):
     given = {"sources": ("s3://key:se/cret@bucket/a", "hf://me/b?token=hf_x"), "export": "s3://k:s@bucket/bi"}
     stored = {"sources": ["s3://bucket/a", "hf://me/b"], "export": "s3://bucket/bi"}
     assert flow.serialize_parameters(given) == flow.with_options().serialize_parameters(given) == stored
+    for mistyped in ("host=db password=hunter2", "me:hunter2@db/bi", "s3:/key:hunter2@bucket/bi"):
+        assert "hunter2" not in flow.serialize_parameters({"export": mistyped})["export"]
 
 
 def runlake(*arguments, **environment):

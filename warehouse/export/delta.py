@@ -1,5 +1,6 @@
 """The export as Delta tables, one folder each."""
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 from importlib.util import find_spec
@@ -29,6 +30,11 @@ class DeltaTarget(StampedFolder):
             raise RunlakeError(
                 f"Delta tables cannot be kept at {self.name}. Use a folder, or an s3://, gs:// or az:// URL."
             )
+        if isinstance(destination, StoreDestination):
+            destination.store.require_plain_path()
+        # deltalake decodes the path once too often, and then looks for its log elsewhere.
+        if escape := re.search("%[0-9a-fA-F]{2}", self.name):
+            raise RunlakeError(f"Delta tables cannot be kept at {self.name}. Use a path without {escape[0]}.")
 
     def unstamped_runs(self) -> Collection[str]:
         from .delta_table import ExportedTable

@@ -5,7 +5,6 @@ import logging
 import math
 import os
 import posixpath
-import re
 import shutil
 import tempfile
 import time
@@ -15,6 +14,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ..errors import RunlakeError
+from ..postgres_url import is_mistyped_login
 from ..roots import Root, is_inside, openable_path
 from ..storage import durable
 from ..storage.files import Files, files_in
@@ -22,8 +22,6 @@ from ..stores import Store, is_url, local_path, public_url
 
 _DRAFTS = ".runlake-draft-"
 _ABANDONED_AFTER_SECONDS = 24 * 3600
-# libpq's keywords, or a login whose postgresql:// is missing or mistyped.
-_DATABASE_LOGIN = re.compile(r"(?:\w+=\S*\s+)*password=|(?:postgres\w*//)?[\w-]+:[^/]+@")
 
 
 class FolderDestination:
@@ -141,7 +139,7 @@ Destination = FolderDestination | StoreDestination
 def open_destination(root: Root, destination: str) -> Destination:
     if not destination:
         raise RunlakeError("The export's destination is empty. Name a folder or a URL.")
-    if "://" not in destination and _DATABASE_LOGIN.match(destination):
+    if is_mistyped_login(destination):
         # As a folder, it would put the password on the disk and in every message.
         raise RunlakeError(
             "The export's destination looks like a login to a database. Write it as "

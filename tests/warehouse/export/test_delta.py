@@ -176,6 +176,12 @@ def test_among_the_sources_and_under_an_odd_name_it_is_not_loaded_back(small, sr
     assert DeltaTable((out / "runs").as_uri()).count() == 2
 
 
+def test_a_path_that_deltalake_would_decode_is_refused_untouched(small, tmp_path):
+    result = small.cli("export", tmp_path / "my%20bi")
+    assert (result.exit_code, "Use a path without %20" in result.stderr) == (1, True)
+    assert not (tmp_path / "my%20bi").exists()
+
+
 def test_on_s3_from_a_warehouse_on_s3(small, src, bucket, tmp_path, monkeypatch):
     lake = Lake(f"{bucket.url}/lake")
     assert lake.ingest(src, export=f"{bucket.url}/my bi").exported

@@ -18,6 +18,7 @@ from trainer_logs import entries, write_state
 from runlake.pipeline import load
 from runlake.pipeline.load import Load
 from runlake.warehouse import RunlakeError
+from runlake.warehouse.export.refresh import check_destination
 from runlake.warehouse.roots import root_at
 from runlake.warehouse.storage import labels
 from runlake.warehouse.storage.files import FolderFiles, files_in
@@ -462,6 +463,8 @@ def test_a_url_that_cannot_hold_a_warehouse_is_refused():
 def test_a_url_whose_keys_a_store_may_respell_is_refused(path):
     with pytest.raises(RunlakeError, match="Write the URL without them"):
         root_at(f"s3://{path}")
+    with pytest.raises(RunlakeError, match="Write the URL without them"):
+        check_destination(root_at("lake"), f"s3://{path}", "delta")
 
 
 def test_an_output_file_at_a_url_is_refused_without_its_secret(examples_lake):
