@@ -21,6 +21,8 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from .checks.thresholds import DEFAULT_THRESHOLDS
 from .errors import RunlakeError
+from .postgres_url import is_mistyped_login, is_postgres
+from .stores import is_url
 
 
 def _refuse_unknown(keys: Iterable[str], known: Collection[str]) -> None:
@@ -198,18 +200,19 @@ class Config(Section, BaseSettings):
                 f"{path} is not valid TOML in UTF-8: {error}. Correct it and try again."
             ) from error
         config = cls.of(values, str(path))
+        # Made absolute, a mistyped login would pass for a folder, and the export would not refuse it.
+        if (to := config.export.to) and not is_mistyped_login(to):
+            to = anchored(to, path)
         return config.model_copy(
             update={
                 "warehouse": config.warehouse and anchored(config.warehouse, path),
                 "sources": [anchored(source, path) for source in config.sources],
-                "export": config.export.model_copy(
-                    update={"to": config.export.to and anchored(config.export.to, path)}
-                ),
+                "export": config.export.model_copy(update={"to": to}),
             }
         )
 
 
 def anchored(location: str, config_path: Path) -> str:
-    return (
-        location if "://" in location else str(config_path.absolute().parent / os.path.expanduser(location))
-    )
+    if "://" in location or is_url(location) or is_postgres(location):
+        return location
+    return str(config_path.absolute().parent / os.path.expanduser(location))

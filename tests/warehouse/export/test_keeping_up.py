@@ -122,15 +122,22 @@ def test_tables_of_another_format_are_not_left_behind_in_silence(tmp_path):
 
 def test_a_mistyped_login_to_a_database_does_not_become_a_folder(tmp_path):
     lake = loaded(tmp_path, "a")
+    (settings := tmp_path / "settings.toml").touch()
     before = sorted(os.listdir())
     for login in (
         "host=127.0.0.1 password=hunter2 dbname=bi",
         "loader:hunter2@127.0.0.1/bi",
         "postgresql:loader:hunter2@127.0.0.1/bi",
         "postgresql//loader:hunter2@127.0.0.1/bi",
+        "postgresql:/loader:hunter2@127.0.0.1/bi",
     ):
-        for command in (["export"], ["ingest", tmp_path / "src", "--export"]):
-            result = lake.cli(*command, login)
+        write_file(settings, f'[export]\nto = "{login}"')
+        for command in (
+            ["export", login],
+            ["ingest", tmp_path / "src", "--export", login],
+            ["export", "--config", settings],
+        ):
+            result = lake.cli(*command)
             assert result.exit_code == 1 and "postgresql://USER" in result.stderr
             assert "hunter2" not in result.stdout + result.stderr
     assert sorted(os.listdir()) == before
