@@ -1,10 +1,17 @@
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from ...warehouse.errors import RunlakeError
+from ...warehouse.intervals import parse_interval
+from ...warehouse.roots import Root
+from ...warehouse.storage.snapshot import find_snapshot
 from ..failure import Failure
 from ..options import Target, format_option, target_options
 from ..rows import print_json, print_rows, shown
+
+if TYPE_CHECKING:
+    from ...warehouse.storage.attempts import Attempt
 
 
 @click.command("status")
@@ -21,8 +28,13 @@ def command(target: Target, max_age: str | None, attempts: bool, output_format: 
     from ...warehouse.query.status import status_of, why_stale
     from ...warehouse.storage.attempts import Attempt, read_attempts
 
-    status: dict[str, Any] = status_of(target.root)
-    problem = None if max_age is None else why_stale(status, max_age)
+    _check_interval(max_age)
+    status: dict[str, Any]
+    if find_snapshot(target.root) is None and (tried := read_attempts(target.root, latest_only=True)):
+        status, problem = {"warehouse": str(target.root)}, _why_never_loaded(target.root, tried)
+    else:
+        status = status_of(target.root)
+        problem = None if max_age is None else why_stale(status, max_age)
     if attempts:
         status["attempts"] = [attempt.model_dump() for attempt in read_attempts(target.root)]
     if as_json:
@@ -36,3 +48,17 @@ def command(target: Target, max_age: str | None, attempts: bool, output_format: 
         print_rows(list(status), [list(status.values())], output_format)
     if problem:
         raise Failure(problem, status)
+
+
+def _check_interval(max_age: str | None) -> None:
+    """A monitor takes the exit code 1 for loads that have stopped."""
+    try:
+        if max_age is not None:
+            parse_interval(max_age)
+    except RunlakeError as error:
+        raise click.UsageError(str(error)) from error
+
+
+def _why_never_loaded(root: Root, latest: "list[Attempt]") -> str:
+    failure = next((f"The last failure was: {one.error}" for one in latest if one.outcome == "failed"), None)
+    return f"No load has committed to {root} yet. {failure or 'See `runlake status --attempts`.'}"

@@ -137,6 +137,20 @@ def test_max_age(loaded, history, problem):
     assert not problem or (problem in status["error"] and problem in result.stderr)
 
 
+def test_status_says_why_no_load_has_ever_committed(src, lake, monkeypatch):
+    def lost(load):
+        raise RunlakeError("The cluster was lost.")
+
+    write_state(src / "run", entries(3))
+    monkeypatch.setattr(Load, "read", lost)
+    assert lake.cli("ingest", src).exit_code == 1
+    result = lake.cli("status", "--max-age", "30m", "--attempts", "--json")
+    status = json.loads(result.stdout)
+    assert (result.exit_code, [one["outcome"] for one in status["attempts"]]) == (1, ["failed"])
+    assert status["error"].endswith("yet. The last failure was: The cluster was lost.")
+    assert "The cluster was lost." in lake.cli("status").stderr
+
+
 def test_status_lists_attempts(src, loaded):
     loaded.ingest(src)
     assert [row["outcome"] for row in loaded.cli_rows("status", "--attempts")] == ["idle", "loaded"]
@@ -153,6 +167,7 @@ def test_status_lists_attempts(src, loaded):
         (["ingest", "src", "--jobs", "none"], 2, "--jobs"),
         (["ingest", "src", "--config", "missing.toml"], 1, "missing.toml"),
         (["status"], 1, "There is no warehouse"),
+        (["status", "--max-age", "30"], 2, "no interval"),
     ],
 )
 def test_a_failure_prints_json_too(src, lake, arguments, code, message):
