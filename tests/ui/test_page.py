@@ -89,6 +89,8 @@ def test_any_param_or_figure_is_a_column_and_groups(page):
         ("reward>=22 reward:last_value<63", "name in ('slow-3', 'fast-1', 'fast-2')"),
         ("seed=null -long", "seed is null and name != 'long'"),
         ('note="<i>mine</i>"', "note is not null"),
+        ('fast -trainer="dpo" -"a|b"', "name like 'fast%'"),
+        ("$x^2", "name like '%x^2%'"),
     ],
 )
 def test_a_filter_keeps_the_runs_that_sql_keeps(page, plotted_lake, typed, condition):
@@ -117,6 +119,13 @@ def test_a_filter_keeps_the_runs_that_sql_keeps(page, plotted_lake, typed, condi
         ("-status=running", "running or crashed"),
         ("- fast", "no space between"),
         ("progress<60", "from 0 to 1"),
+        ("-trainer=grpo,dpo", "Give one value"),
+        ("trainer!=grpoo", "Did you mean grpo?"),
+        ("fast|slow", "A filter takes words"),
+        ("-fast.*", "A filter takes words"),
+        ("status:finished", "A filter takes words"),
+        ("seed≥2", "A filter takes words"),
+        ("seed is null", "A filter has no"),
     ],
 )
 def test_a_filter_that_cannot_be_understood_says_so_and_shows_no_runs(page, typed, said):

@@ -1,7 +1,7 @@
 // The filter on runs. A term that cannot be understood is an error, never a wrong set.
 
 import { columnCalled, findingsByRun, headingOf, readColumns, store } from "runlake/store";
-import { isMissing } from "runlake/text";
+import { isMissing, nearest } from "runlake/text";
 
 // A minus, a word, and perhaps a comparison. Words and values may be in quotes.
 const WORD = String.raw`"[^"]*"|'[^']*'|[^\s"'<>=!]+`;
@@ -15,6 +15,8 @@ const ORDERS = {
   "=": (sign) => sign === 0,
   "==": (sign) => sign === 0,
 };
+// Signs of lists, regular expressions and other tools' filters. A name may have them too.
+const FOREIGN = /[,;|^$()~:%≤≥≠]|\.\*/;
 const TIMES = new Set(["started_at", "last_activity_at"]);
 
 const unquoted = (text) => text.replace(/^(["'])(.*)\1$/s, "$2");
@@ -36,19 +38,25 @@ function termsOf(text) {
       throw new Error(
         `Cannot read ${rest}. Write a word, or a comparison such as seed=1, and close any quote.`,
       );
-    if (/^(or|not|in|like|\|\|?)$/i.test(word)) {
+    if (/^(or|not|in|is|like|between|\|\|?)$/i.test(word)) {
       throw new Error(
         `A filter has no “${word}”. Every term must hold, and -term negates one. For that text, quote it.`,
       );
     }
     if (word === "-") throw new Error("A minus negates the term after it, with no space between them.");
-    if (!/^(and|&&?)$/i.test(word)) terms.push({ minus, word: unquoted(word), sign, value });
+    if (!/^(and|&&?)$/i.test(word)) terms.push({ minus, word, sign, value });
   }
   return terms;
 }
 
 async function testOf({ minus, word, sign, value }) {
-  const test = await (sign ? comparison(word, sign, value) : search(word));
+  const text = unquoted(word);
+  const test = await (sign ? comparison(text, sign, value) : search(text));
+  if (!sign && text === word && FOREIGN.test(text) && !store.runs.some(test)) {
+    throw new Error(
+      `No run has the text ${text}. A filter takes words, globs such as lr*-seed[12], and comparisons such as seed>=1, with spaces between them.`,
+    );
+  }
   return minus ? (run) => !test(run) : test;
 }
 
@@ -120,9 +128,16 @@ function valueTest(name, read, sign, order, written) {
   if (name === "status" && !isGlob(text) && !/^(finished|unfinished|unknown)$/i.test(text))
     throw refuse("is finished, unfinished (running or crashed) or unknown");
   const pattern = isGlob(text) && text === written ? globPattern(text) : null;
-  return holds((value) =>
+  const test = holds((value) =>
     String(value).toLowerCase() === text.toLowerCase() || pattern?.test(value) ? 0 : 1,
   );
+  const isFreeText = type === "string" && name !== "status" && text === written && !pattern;
+  if (isFreeText && !store.runs.some(test)) {
+    const near = nearest(text, [...new Set(store.runs.map(read))].filter(Boolean));
+    const hint = near.length ? ` Did you mean ${near.join(" or ")}?` : "";
+    throw new Error(`No run has ${name}=${text}.${hint} Give one value, or quote it to filter all the same.`);
+  }
+  return test;
 }
 
 function globPattern(glob) {
