@@ -2,6 +2,7 @@
 
 import csv
 import math
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
 import pytest
@@ -325,11 +326,17 @@ def odd_lake(tmp_path_factory):
 
 @pytest.fixture(scope="module", params=["served", "report"])
 def odd_page(request, browser, odd_lake):
-    if request.param == "served":
-        with ui_server("-w", odd_lake.path) as served, opened(browser, served) as page:
+    with _page_of(odd_lake, request.param, browser) as page:
+        yield page
+
+
+@contextmanager
+def _page_of(lake, kind, browser):
+    if kind == "served":
+        with ui_server("-w", lake.path) as served, opened(browser, served) as page:
             yield page
     else:
-        odd_lake.run("report", "-o", path := odd_lake.path.parent / "report.html")
+        lake.run("report", "-o", path := lake.path.parent / "report.html")
         with opened(browser, path.as_uri()) as page:
             yield page
 
@@ -395,3 +402,45 @@ def test_back_from_a_run_finds_the_table_where_it_was_left(browser, address):
         page.tab.go_back()
         page.until(table.is_visible)
         assert table.evaluate("node => node.scrollTop") == 90
+
+
+@pytest.fixture(scope="module", params=["served", "report"])
+def sick_page(request, browser, tmp_path_factory):
+    """Two seeds, of which one ends in NaN. Both are first evaluated after their first checkpoint."""
+    src = tmp_path_factory.mktemp("sick") / "src"
+    for seed in (1, 2):
+        history = [
+            entry | ({"loss": math.nan} if seed == 2 and entry["step"] > 17 else {})
+            for entry in entries(20, seed)
+        ]
+        write_state(src / f"job-{seed}" / "checkpoint-5", history[:5])
+        history.insert(10, {"step": 10, "epoch": 0.1, "eval_loss": seed})
+        write_state(src / f"job-{seed}", [*history, {"step": 20, "epoch": 0.2, "eval_loss": seed / 2}])
+        write_args(src / f"job-{seed}", learning_rate=0.1, seed=seed)
+    lake = Lake(src.parent / "lake")
+    lake.ingest(src)
+    with _page_of(lake, request.param, browser) as page:
+        yield page
+
+
+def test_a_band_bears_the_nan_marks_of_its_runs(sick_page):
+    sick_page.go("lines=std")
+    assert sick_page.legend() == ["job-* 2 runs"]
+    assert set(sick_page.figure("train/loss")["data"][-1]["x"]) == {None, 18, 19, 20}
+
+
+def test_markers_are_in_their_places_on_another_axis(sick_page):
+    sick_page.go("axis=epoch")
+    sick_page.follow("job-2")
+    assert sick_page.flags("train/loss") == {"non_finite": approx(0.18)}
+    assert approx(0.05) in [shape["x0"] for shape in sick_page.figure("train/loss")["layout"]["shapes"]]
+    assert approx(0.1) not in [
+        shape["x0"] for shape in sick_page.figure("eval/loss")["layout"].get("shapes", ())
+    ]
+
+
+def test_a_finding_leads_to_its_curve_from_an_axis_that_the_run_lacks(sick_page):
+    sick_page.go("screen=findings&axis=tokens&log=1")
+    sick_page.follow("non_finite at step 18")
+    assert len(sick_page.line("train/loss", "job-2")) == 17
+    assert sick_page.flags("train/loss") == {"non_finite": 18}

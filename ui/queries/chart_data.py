@@ -53,14 +53,7 @@ def read_curves(
                 {"list(smoothed order by step)" if charts.smoothing > 1 else "null"} as smoothed
             from _thinned('drawn', {_BUCKETS if thinned else EVERY_POINT}) group by run_id, key
         ),
-        marks as (
-            select run_id, key, {{
-                'step': list(step order by step), 'x': list(x order by step),
-                'kind': list(non_finite order by step)
-            }} as marks
-            from _non_finite_marks({keys}, '{charts.axis}', {EVERY_POINT}, {id_list(run_ids)})
-            group by run_id, key
-        )
+        marks as ({_marks_query(charts, run_ids)})
         select run_id, key, variant, step, x, value, smoothed, marks, points > len(step) as is_thinned
         from (select run_id, _curve_key(split, dataset, metric) as key, variant from series)
         left join lines using (run_id, key)
@@ -73,12 +66,30 @@ def read_curves(
 
 
 def read_bands(session: "Session", charts: Charts, groups: Mapping[str, Sequence[str]]) -> dict[str, Any]:
-    """A row for each key, group and variant, and which runs stopped too early to be in them."""
+    """A row for each key, group and variant, its runs' marks, and which runs stopped too early to be in."""
     members, notes, warnings = given_groups(session, groups)
     bands = [
         band for key in charts.keys for band in _bands_of_key(session, charts._replace(keys=[key]), members)
     ]
-    return {"bands": bands, "notes": notes + warnings}
+    run_ids = [run_id for own in members.values() for run_id in own]
+    marks = []
+    if run_ids:
+        tables = narrowed_tables(session, run_ids, _metric_names(session, charts.keys))
+        marks = session.frame(f"with {tables} {_marks_query(charts, run_ids)}").to_dicts()
+    return {"bands": bands, "marks": marks, "notes": notes + warnings}
+
+
+def _marks_query(charts: Charts, run_ids: Collection[str]) -> str:
+    """A row for each run and key that has a NaN or an infinity."""
+    require_choice("axis", charts.axis, AXIS_LABELS)
+    return f"""
+        select run_id, key, {{
+            'step': list(step order by step), 'x': list(x order by step),
+            'kind': list(non_finite order by step)
+        }} as marks
+        from _non_finite_marks({_text_list(charts.keys)}, '{charts.axis}', {EVERY_POINT}, {id_list(run_ids)})
+        group by run_id, key
+    """
 
 
 def _bands_of_key(

@@ -113,10 +113,11 @@ export class Chart {
   /** Where a step of the first line lies on the axis. */
   #placeOf(step) {
     if (view.axis === "step") return step;
-    const { step: steps = [], x } = this.lines[0] ?? {};
+    const { step: steps = [], x, marks } = this.lines[0] ?? {};
+    if (marks?.step.includes(step)) return marks.x[marks.step.indexOf(step)] ?? NaN;
     const next = steps.findIndex((one) => one >= step);
-    if (next < 0) return NaN;
-    if (!next) return x[0];
+    if (steps[next] === step) return x[next];
+    if (next < 1) return NaN;
     return (
       x[next - 1] + ((x[next] - x[next - 1]) * (step - steps[next - 1])) / (steps[next] - steps[next - 1])
     );

@@ -18,7 +18,9 @@ const toTop = (event) => !(event.ctrlKey || event.metaKey || event.shiftKey) && 
 export function findingList(findings, withRuns) {
   const item = (finding) => {
     const run = store.byId.get(finding.run_id);
-    const href = addressWith(toRun(run, { chart: finding.key ?? "", zoom: "", search: "" }));
+    // Any of these could hide what was found.
+    const plainly = { axis: "step", log: "", zoom: "", search: "" };
+    const href = addressWith(toRun(run, { chart: finding.key ?? "", ...plainly }));
     const at = isMissing(finding.step) ? "" : ` at step ${number(finding.step)}`;
     return h(
       finding.acknowledged ? "li.finding.acknowledged" : "li.finding",

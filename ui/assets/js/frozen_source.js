@@ -79,6 +79,13 @@ export async function frozenSource(data) {
     );
   }
 
+  async function marksOf(key, { axis }) {
+    return (await opened(key)).marks.map(({ run, step, kind }) => ({
+      ...{ run_id: ids[run], key },
+      marks: { step, kind, x: placed(ids[run], step, axis) },
+    }));
+  }
+
   async function column(name) {
     if (Object.hasOwn(columns, name)) return Object.fromEntries(ids.map((id, at) => [id, columns[name][at]]));
     const [, key, figure] = name.match(/^(.*):(\w+)$/s) ?? [];
@@ -101,7 +108,11 @@ export async function frozenSource(data) {
       Object.fromEntries(await Promise.all(names.map(async (one) => [one, await column(one)]))),
     differing: async (runs) => settings.filter((name) => new Set(valuesOf(name, runs)).size > 1),
     curves: forEachKey(curvesOf),
-    bands: async (asked) => ({ bands: await forEachKey(bandsOf)(asked), notes: [] }),
+    bands: async (asked) => ({
+      bands: await forEachKey(bandsOf)(asked),
+      marks: await forEachKey(marksOf)(asked),
+      notes: [],
+    }),
     comparison: async ({ key, figure }) => (figure === "tail_mean" && comparisons[key]) || null,
     run: async (id) => ({
       ...makeup[id],

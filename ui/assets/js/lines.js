@@ -13,12 +13,12 @@ export async function readLines(keys, subjects, thinned = true) {
   const asked = { keys, axis: view.axis, smoothing: smoothingOf(), span: zoomSpan() };
   const ids = (runs) => runs.map((run) => run.run_id);
   const groups = subjects.filter((subject) => subject.runs.length > 1);
-  const { bands, notes } = groups.length
+  const { bands, marks, notes } = groups.length
     ? await source.bands({
         ...asked,
         groups: Object.fromEntries(groups.map((group) => [group.label, ids(group.runs)])),
       })
-    : { bands: [], notes: [] };
+    : { bands: [], marks: [], notes: [] };
   const bandsOf = (key, subject) => bands.filter((band) => band.key === key && band.group === subject.label);
 
   // A report holds the bands of whole groups only. Where it has none, the runs are drawn one by one.
@@ -35,8 +35,11 @@ export async function readLines(keys, subjects, thinned = true) {
         curves.filter((curve) => curve.key === key).map((curve) => [curve.run_id, curve]),
       );
       const lines = subjects.flatMap((subject) => {
-        if (!isSingle(key, subject))
-          return bandsOf(key, subject).map((band, _, all) => bandLine(subject, band, all));
+        if (!isSingle(key, subject)) {
+          const own = new Set(ids(subject.runs));
+          const marked = marks.filter((row) => row.key === key && own.has(row.run_id));
+          return groupLines(subject, bandsOf(key, subject), marked);
+        }
         return subject.runs
           .filter((run) => byRun.has(run.run_id))
           .map((run) => runLine(subject, run, byRun.get(run.run_id)));
@@ -57,6 +60,20 @@ function runLine({ color, dash }, run, curve) {
     smoothing: curve.smoothing ?? smoothingOf(),
     isThinned: curve.is_thinned,
   };
+}
+
+/** A line for each variant. A mean passes over NaN, so the first line bears the marks of all the runs. */
+function groupLines(subject, bands, marked) {
+  const lines = bands.map((band) => bandLine(subject, band, bands));
+  const all = marked
+    .flatMap(({ marks }) => marks.x.map((x, at) => ({ x, step: marks.step[at], kind: marks.kind[at] })))
+    .filter(({ x }) => x !== null)
+    .sort((a, b) => a.x - b.x);
+  if (!all.length) return lines;
+  const { label, color, dash } = subject;
+  const [first = { label, color, dash, x: [], y: [], smoothing: smoothingOf() }, ...rest] = lines;
+  const marks = Object.fromEntries(["x", "step", "kind"].map((part) => [part, all.map((one) => one[part])]));
+  return [{ ...first, marks }, ...rest];
 }
 
 function bandLine({ label, color, dash }, band, ofGroup) {
