@@ -317,7 +317,10 @@ def odd_lake(tmp_path_factory):
         clashing = {"findings": 7, "stopped_early": True, "seed_group": "mine", "constructor": "new"}
         write_args(src / f"twin-{number}", learning_rate=0.1, seed=2**60 + number, clip=math.inf, **clashing)
         write_state(src / f"scored-{number}", [])
-        write_args(src / f"scored-{number}", adam_beta2=1 - number / 10**5, clip=1.5, layers=[1, number])
+        shared = {"rank": 8 * number, "findings": number}
+        write_args(
+            src / f"scored-{number}", adam_beta2=1 - number / 10**5, clip=1.5, layers=[1, number], **shared
+        )
         write_file(src / f"scored-{number}" / "eval_results.json", f'{{"eval_accuracy": 0.{number}}}')
     lake = Lake(src.parent / "lake")
     lake.ingest(src)
@@ -377,6 +380,31 @@ def test_runs_with_only_closing_figures_are_compared(odd_page):
     odd_page.go("screen=compare&filter=scored")
     assert odd_page.texts("h1") == ["2 runs"]
     assert sorted(odd_page.figure("adam_beta2")["data"][0]["y"]) == [0.1, 0.2]
+
+
+@pytest.mark.parametrize(("setting", "values"), [("rank", (8, 16)), ("param_findings", (1, 2))])
+def test_the_sql_behind_a_setting_runs_whatever_it_is_called(odd_page, odd_lake, setting, values):
+    odd_page.go("screen=compare&filter=scored")
+    odd_page.press(f"SQL of {setting}")
+    query = odd_page.texts("dialog pre")[0]
+    odd_page.press("Close")
+    assert sorted(odd_lake.rows(query)) == [("scored-1", values[0], 0.1), ("scored-2", values[1], 0.2)]
+
+
+def test_compare_says_which_ticked_runs_the_filter_hides(page):
+    page.tick("fast-1", "slow-2")
+    page.follow("Compare")
+    page.type("Filter runs", "fast")
+    assert page.texts("h1") == ["2 ticked runs"] and "though the filter hides them: slow-2" in page.said()
+
+
+def test_a_settings_chart_follows_the_window_and_the_theme(browser, address):
+    with opened(browser, f"{address}#screen=compare") as page:
+        page.tab.set_viewport_size({"width": 700, "height": 1000})
+        page.tab.emulate_media(color_scheme="dark")
+        width = page.chart("seed").locator(".picture").evaluate("node => node.clientWidth")
+        page.until(lambda: page.figure("seed")["layout"]["font"]["color"] == "#9ba5b5")
+        assert page.figure("seed")["layout"]["width"] == width
 
 
 def test_a_curve_that_cannot_be_seen_is_brought_into_sight_or_explained(page):

@@ -2,6 +2,7 @@
 
 import csv
 import math
+from urllib.parse import urlencode
 
 import polars
 import pytest
@@ -172,6 +173,8 @@ def test_edits(browser, src, lake):
             ("second", "data", "<i>new</i>"),
             ("second", "excluded", "true"),
         ]
+        page.go("screen=compare")
+        assert "as excluded or contained in another run: 1 run" in page.said()
         page.go("screen=findings&filter=second")
         page.press("Acknowledge")
         assert lake.column("select check_name from findings where acknowledged") == ["truncation"]
@@ -192,6 +195,20 @@ def test_a_charts_sql_opens_in_the_editor_with_its_rows_chart_and_downloads(page
     assert page.line("smoothed by x", "job-2") == drawn
     for label, read in (("Download CSV", polars.read_csv), ("Download Parquet", polars.read_parquet)):
         assert dict(read(page.download(label)).select("x", "value").rows()) == drawn
+
+
+def test_a_quick_chart_neither_sums_nor_drops_rows_in_silence(page):
+    def figure(rows):
+        page.go(urlencode({"screen": "sql", "query": f"from (values {rows}) as given(label, y)"}))
+        return page.figure("y by label")
+
+    assert figure("('a', 1), ('a', 2)")["data"][0]["mode"] == "markers"
+    page.choose("Chart", "bar")
+    assert "a bar is their sum" in page.said()
+    assert figure("('1', 1), ('2', 2), ('best', 3)")["layout"]["xaxis"]["type"] == "category"
+    times = figure("(timestamp '2026-01-01 10:00:00.5', 1), (timestamp '2026-01-03 10:00:00.5', 2)")
+    assert times["layout"]["xaxis"]["type"] == "date"
+    assert times["data"][0]["x"][1] == "2026-01-03T10:00:00.500000+00:00"
 
 
 def test_the_editor_has_the_schema_and_examples_and_can_cancel(page):

@@ -51,9 +51,11 @@ def run_table(session: "Session", run_ids: Collection[str]) -> dict[str, Any]:
     )
     counted = facts.filter(facts["set_aside"].is_null())["run_id"].to_list() or run_ids
     opening = session.frame(f"from _opening_runs({id_list(counted)}, {_OPENING_RUNS})")["run_id"].to_list()
+    params = page_params(session)
     return {
         "facts": facts.to_dict(as_series=False),
-        "params": list(page_params(session)),
+        "params": list(params),
+        "renamed_params": {name: column for name, column in params.items() if name != column},
         "tags": session.rows(
             f"select run_id, tag, tag_value from tags where {among(run_ids)} order by tag"
         ).rows,

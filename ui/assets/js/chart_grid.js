@@ -2,6 +2,7 @@
 
 import { Chart } from "runlake/chart";
 import { busy, button, checkbox, constants, fill, h, remark, select, showIn } from "runlake/dom";
+import { darkMode } from "runlake/drawing";
 import { readLines } from "runlake/lines";
 import { curvesOf, headlinesOf, source, store } from "runlake/store";
 import { counted } from "runlake/text";
@@ -12,7 +13,6 @@ const MOST_MAIN = 9;
 const PAGE = 24;
 const SMOOTHINGS = ["1", "5", "20", "100"];
 const LINES = Object.entries({ runs: "single runs", std: "mean ± std", margin: "mean, 95%" });
-const darkMode = matchMedia("(prefers-color-scheme: dark)");
 
 const sectionOf = (key) =>
   key
@@ -101,7 +101,7 @@ export class ChartGrid {
       this.choices,
       select(
         "X axis",
-        Object.keys(constants.axes).map((axis) => [axis, axis]),
+        Object.keys(constants.axes).map((axis) => [axis, axis === "time" ? "time (s)" : axis]),
         view.axis,
         choose("axis", { zoom: "" }),
       ),

@@ -168,10 +168,11 @@ function scatter(setting, runs, read, resultOf, key) {
   };
   const layout = { xaxis, yaxis: { fixedrange: true }, hovermode: "closest" };
   const text = (value) => `'${value.replaceAll("'", "''")}'`;
+  const column = (store.renamedParams.get(setting) ?? setting).replaceAll('"', '""');
   const actions = chartActions(setting, {
     sql: () =>
-      `select name, "${setting.replaceAll('"', '""')}", ${view.figure}\nfrom leaderboard join run_params using (run_id)\n` +
-      `where key = ${text(key)} and run_id in (${points.map((run) => text(run.run_id)).join(", ")})`,
+      `select leaderboard.name, run_params."${column}", leaderboard.${view.figure}\nfrom leaderboard join run_params using (run_id)\n` +
+      `where leaderboard.key = ${text(key)} and run_id in (${points.map((run) => text(run.run_id)).join(", ")})`,
     rows: () => [["name", setting, key], ...points.map((run) => [run.name, read(run), resultOf(run)])],
     picture: () => [
       [trace],
@@ -209,7 +210,7 @@ export function compareScreen() {
           ...closingKeysOf(chosen),
           view.metric,
         ]),
-      ].filter((key) => store.keys.has(key));
+      ].filter((key) => store.keys.has(key) && (source.holds?.(key) ?? true));
       const key = view.metric || keys[0];
       if (chosen.length < 2 || !key) {
         fill(
@@ -262,6 +263,9 @@ export function compareScreen() {
               : "The report holds this only for the means of its main metrics.",
           );
       const lacking = chosen.length - runs.length;
+      const aside = ticked.length ? 0 : listing.length - chosen.length;
+      const passing = new Set(listing);
+      const hidden = ticked.filter((run) => !passing.has(run)).map((run) => run.name);
       refill(
         node,
         h(
@@ -270,6 +274,8 @@ export function compareScreen() {
           h("h1", null, `${counted(runs.length, ticked.length ? "ticked run" : "run")}`),
           choices,
           source.isLive && groupChoice(settings, "seeds"),
+          hidden.length > 0 && remark(`Ticked, and so here though the filter hides them: ${listed(hidden)}.`),
+          aside > 0 && remark(`Left out, as excluded or contained in another run: ${counted(aside, "run")}.`),
           lacking > 0 && remark(`Left out, with no such figure: ${counted(lacking, "run")}.`),
         ),
         panel(

@@ -8,6 +8,8 @@ const FEW_POINTS = 20;
 const LARGEST = 1e100;
 const ON_PAPER = { ink: "#1c2330", quiet: "#5b6576", grid: "#e8ebf0" };
 
+export const darkMode = matchMedia("(prefers-color-scheme: dark)");
+
 const script = document.getElementById("plotly");
 const plotly = new Promise((resolve, reject) => {
   if (globalThis.Plotly) resolve(globalThis.Plotly);
@@ -44,8 +46,17 @@ function laidOut({ xaxis, yaxis, ...rest }, colors) {
   };
 }
 
+// Pictures that stand alone follow the window and the theme here. A grid of curves sees to its own.
+const redrawers = new WeakMap();
+function redraw() {
+  for (const node of document.querySelectorAll(".picture")) redrawers.get(node)?.();
+}
+addEventListener("resize", redraw);
+darkMode.addEventListener("change", redraw);
+
 /** Draws into a node, at its present size. Unless `hovers`, the picture is static. */
 export async function draw(node, data, layout, hovers = false) {
+  if (hovers) redrawers.set(node, () => draw(node, data, layout, hovers));
   const Plotly = await plotly;
   const size = { width: node.clientWidth || 320, height: node.clientHeight || 200 };
   const config = { staticPlot: !hovers, displayModeBar: false, typesetMath: false };

@@ -63,8 +63,10 @@ async function quickChart(node, { columns, rows }) {
   const axis = numeric.find((name) => /^(x|step|epoch|tokens)$/.test(name));
   const label = names.find((name) => /name$/.test(name)) ?? names.find((name) => !numeric.includes(name));
   const measures = numeric.filter((name) => name !== axis && !/^(rank|n|step)$/.test(name));
+  const read = (name) => (row) => row[names.indexOf(name)];
+  const repeats = (name, some) => new Set(some.map(read(name))).size < some.length;
   const usual = [
-    axis ? "lines" : label ? "bar" : "markers",
+    axis ? "lines" : label && !repeats(label, rows) ? "bar" : "markers",
     axis ?? label ?? numeric[0],
     (axis || label ? measures[0] : measures[1]) ?? numeric[0],
     (axis && label) || "",
@@ -74,22 +76,24 @@ async function quickChart(node, { columns, rows }) {
     allowed[place].includes(view.plot[place]) ? view.plot[place] : fallback,
   );
   const [kind, x, y, series] = chosen;
+  // Left to guess, Plotly takes names that are mostly digits for numbers, and drops the others.
+  const isTime = /^(date|timestamp[\w ]*)$/.test(columns[names.indexOf(x)].type);
+  const type = numeric.includes(x) ? "linear" : isTime ? "date" : "category";
 
-  const read = (name) => (row) => row[names.indexOf(name)];
   const parts = [...Map.groupBy(rows, series ? (row) => String(read(series)(row)) : () => y)];
   const [short, ticks] = [
     parts.map(([name]) => name),
-    numeric.includes(x) ? [] : rows.map((row) => String(read(x)(row))),
+    type === "category" ? rows.map((row) => String(read(x)(row))) : [],
   ].map((texts) => shortNames(texts, 28));
   const traces = parts.slice(0, MOST_SERIES).map(([name, own], slot) => ({
     ...(kind === "bar" ? { type: "bar" } : { type: "scatter", mode: kind, line: styleAt(slot) }),
     ...{ name: asText(short.get(name)), marker: { color: styleAt(slot).color }, y: own.map(read(y)) },
-    x: own.map(read(x)).map((value) => (numeric.includes(x) ? value : asText(ticks.get(String(value))))),
+    x: own.map(read(x)).map((value) => (type === "category" ? asText(ticks.get(String(value))) : value)),
   }));
   const layout = {
     showlegend: Boolean(series),
     hovermode: "closest",
-    xaxis: { automargin: true },
+    xaxis: { type, automargin: true },
     yaxis: { automargin: true },
   };
   const choice = (title, place, text = (one) => one || "none") =>
@@ -117,6 +121,9 @@ async function quickChart(node, { columns, rows }) {
       `${y} by ${x}`,
       actions,
       h(".frame.tall", null, picture),
+      kind === "bar" &&
+        parts.some(([, own]) => repeats(x, own)) &&
+        remark(`Rows with the same ${x} are stacked, so a bar is their sum.`),
       parts.length > MOST_SERIES && remark(`These are the first ${MOST_SERIES} of ${parts.length} series.`),
     ),
   );

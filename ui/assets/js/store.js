@@ -25,6 +25,8 @@ export const store = {
   keys: new Map(),
   facts: [],
   params: [],
+  // The columns of run_params that go by another name here.
+  renamedParams: new Map(),
   opening: [],
 };
 
@@ -59,6 +61,7 @@ export async function readRuns() {
     keys,
     facts,
     params: table.params,
+    renamedParams: new Map(Object.entries(table.renamed_params)),
     opening: opening.slice(0, MOST_OPENING),
   });
   columns = new Map();
