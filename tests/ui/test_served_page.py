@@ -2,6 +2,7 @@
 
 import csv
 import math
+import time
 from urllib.parse import urlencode
 
 import polars
@@ -125,6 +126,54 @@ def test_a_new_run_is_drawn_though_ten_are_already(browser, src, lake):
         assert page.legend() == [*(f"job-{seed}" for seed in range(1, 10)), "new"]
 
 
+def test_ticks_and_links_follow_a_run_that_is_merged(browser, src, lake):
+    write_state(src / "first", history(10, 1))
+    write_state(src / "second", history(20, 1)[10:])
+    write_state(src / "other", history(20, 3))
+    lake.ingest(src)
+    ids = dict(lake.rows("select name, run_id from runs"))
+    with ui_server("-w", lake.path) as address, opened(browser, address) as page:
+        page.tick("first", "second")
+        lake.run("merge", "first", "second")
+        (merged,) = lake.column("select name from runs where name != 'other'")
+        page.until(lambda: len(page.names()) == 2)
+        assert page.legend() == [merged] and "cannot be found" not in page.said()
+        for name in ("first", "second"):
+            page.go(f"screen=run&run={ids[name]}")
+            assert page.texts("h1") == [merged]
+
+
+def test_ages_keep_up_while_no_load_commits(browser, served):
+    with opened(browser, served[1]) as page:
+        for view in ("", "screen=loads", f"screen=run&run={served[0].value('select min(run_id) from runs')}"):
+            page.tab.clock.set_fixed_time(time.time())
+            page.go(view)
+            page.tab.clock.set_fixed_time(time.time() + 10 * 86_400)
+            page.until(lambda: "10 d ago" in page.tab.locator("main").inner_text())
+
+
+def test_a_view_that_is_sorted_by_what_is_gone_has_a_way_out(page):
+    page.go("sort=removed_tag&filter=job")
+    assert "is called removed_tag" in page.said()
+    page.press("Reset sorting, groups and metric")
+    assert page.names() == ["job-1", "job-2"]
+
+
+def test_on_a_phone_a_click_on_a_reward_curve_brings_the_completions_into_sight(browser, served):
+    with opened(browser, f"{served[1]}#filter=job-1", width=390) as page:
+        page.click_at("train/reward", 5)
+        page.until(lambda: page.texts(".completion"))
+        assert 0 <= page.tab.locator(".completion").first.bounding_box()["y"] < 1000
+
+
+def test_with_only_rejected_files_it_leads_to_the_reason(browser, src, lake):
+    write_file(src / "pointer" / "trainer_state.json", "version https://git-lfs.github.com/spec/v1\n")
+    with ui_server(src, "-w", lake.path) as address, opened(browser, address) as page:
+        page.until(lambda: "1 file could not be used" in page.said())
+        page.follow("See why.")
+        assert "git lfs pull" in page.rows("Files")[0]["Why, and the fix"]
+
+
 def test_zooming_fetches_finer_points_and_every_nan_is_marked(page, served):
     page.tick("long")
     exact = dict(served[0].rows("select step, value from curves where name = 'long' and value is not null"))
@@ -178,6 +227,9 @@ def test_edits(browser, src, lake):
         page.go("screen=findings&filter=second")
         page.press("Acknowledge")
         assert lake.column("select check_name from findings where acknowledged") == ["truncation"]
+        page.follow("Workspace")
+        assert page.tab.get_by_title("acknowledged: truncation").inner_text() == "1"
+        page.follow("Findings")
         page.press("Reopen")
         assert lake.column("select check_name from findings where acknowledged") == []
 

@@ -59,6 +59,7 @@ def run_table(session: "Session", run_ids: Collection[str]) -> dict[str, Any]:
         "tags": session.rows(
             f"select run_id, tag, tag_value from tags where {among(run_ids)} order by tag"
         ).rows,
+        "aliases": session.rows(f"select former_run_id, run_id from run_aliases where {among(run_ids)}").rows,
         "opening": opening,
         **_keys(session, facts["run_id"].to_list()),
     }

@@ -1,5 +1,7 @@
 // Building elements. Text is only ever added as text nodes, so no name or completion becomes markup.
 
+import { ago } from "runlake/text";
+
 export const constants = JSON.parse(document.getElementById("constants").textContent);
 
 /** An element, as in h("a.quiet", {href}, "text"). Attributes that start with "on" are listeners. */
@@ -91,6 +93,16 @@ export const remark = (text) => h("p.remark", null, text);
 export const caution = (text) => h("p.caution", null, text);
 export const problem = (text) => h("p.problem", { role: "alert" }, text);
 export const badge = (kind, text) => h(`span.badge.${kind}`, null, text);
+
+/** How long ago a time is, which `updateAges` keeps true while nothing else is drawn again. */
+export const age = (time) => time && h("time", { datetime: time }, ago(time));
+
+export function updateAges() {
+  for (const node of document.querySelectorAll("time")) {
+    const text = ago(node.dateTime);
+    if (node.textContent !== text) node.textContent = text;
+  }
+}
 
 export function download(name, blob) {
   const link = h("a", { href: URL.createObjectURL(blob), download: name.replace(/[^\w.-]+/g, "_") });

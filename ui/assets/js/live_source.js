@@ -58,6 +58,7 @@ export const liveSource = {
   runs: () => remembered("runs"),
   columns: (names) => remembered("columns", { names }),
   differing: (runs) => remembered("differing", { runs }),
+  unusableFiles: async () => (await remembered("loads")).files_total,
   health: () => remembered("health"),
   run: (run) => remembered("run", { run }),
   comparison: (asked) => remembered("comparison", asked),

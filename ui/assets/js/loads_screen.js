@@ -1,9 +1,9 @@
 // When the warehouse was loaded, and which files could not be used. In a report: what it holds.
 
-import { badge, constants, h, panel, problem, refill, remark, table } from "runlake/dom";
+import { age, badge, constants, h, panel, problem, refill, remark, table } from "runlake/dom";
 import { ask } from "runlake/live_source";
 import { source, store } from "runlake/store";
-import { ago, counted, duration, moment, number } from "runlake/text";
+import { counted, duration, moment, number } from "runlake/text";
 
 const STATES = { rejected: ["critical", "rejected"], loaded: ["info", "loaded in part"] };
 
@@ -43,10 +43,12 @@ export function loadsScreen() {
         : "This page loads nothing itself. Give `runlake ui` a path for that.";
       refill(
         node,
-        h("h1", null, checked ? `Last checked ${ago(checked)}` : "No check is on record"),
-        remark(
-          `${warehouse} holds ${held}. A load last changed it ${ago(status.last_ingest_at)}. ${watched}`,
-        ),
+        h("h1", null, checked ? ["Last checked ", age(checked)] : "No good check is on record"),
+        remark([
+          `${warehouse} holds ${held}. A load last changed it `,
+          age(status.last_ingest_at),
+          `. ${watched}`,
+        ]),
         error && problem(`The last load failed. ${error}`),
         panel(
           "Files that need a look",

@@ -2,7 +2,18 @@
 
 import { compareScreen } from "runlake/compare_screen";
 import { hideCursors } from "runlake/cursor";
-import { busy, fill, h, handsOff, latestOnly, problem, remark, showIn } from "runlake/dom";
+import {
+  busy,
+  button,
+  fill,
+  h,
+  handsOff,
+  latestOnly,
+  problem,
+  remark,
+  showIn,
+  updateAges,
+} from "runlake/dom";
 import { EDITED } from "runlake/edits";
 import { findingsScreen } from "runlake/findings_screen";
 import { ask } from "runlake/live_source";
@@ -11,7 +22,7 @@ import { runScreen } from "runlake/run_screen";
 import { sqlScreen } from "runlake/sql_screen";
 import { readRuns, source, store } from "runlake/store";
 import { ago, counted, moment, number } from "runlake/text";
-import { addressWith, typed, view, watchView } from "runlake/view";
+import { addressWith, change, followMerges, typed, view, watchView } from "runlake/view";
 import { workspaceScreen } from "runlake/workspace_screen";
 
 const POLL_MS = 1000;
@@ -54,10 +65,15 @@ function currentScreen() {
   return screens.get(view.screen);
 }
 
-function whyEmpty() {
-  const { watching, loading, load_error: error, warehouse } = store.state;
+async function whyEmpty() {
+  const { watching, loading, load_error: error, warehouse, snapshot } = store.state;
   if (error) return problem(error);
   if (loading) return remark(`Loading ${watching.join(", ")}…`);
+  const unusable = snapshot && (await source.unusableFiles());
+  if (unusable) {
+    const link = h("a", { href: addressWith({ screen: "loads" }), "data-focus": "why" }, "See why.");
+    return remark([`There are no runs: ${counted(unusable, "file")} could not be used. `, link]);
+  }
   if (watching.length)
     return remark(
       `No training log has been found in ${watching.join(", ")} yet. It is checked every few seconds.`,
@@ -82,6 +98,7 @@ function swapIn(screen) {
 }
 
 const render = latestOnly(async (isCurrent) => {
+  followMerges(store.aliases);
   const screen = currentScreen();
   const tab = ([name, [label]]) =>
     label &&
@@ -98,7 +115,8 @@ const render = latestOnly(async (isCurrent) => {
   filterBox.hidden = !screen?.filters;
   showIn(filter, view.filter);
   document.title = [screen?.title?.() ?? SCREENS[view.screen]?.[0], "runlake"].filter(Boolean).join(" · ");
-  if (screen && screen.node !== content.firstChild) {
+  const hasArrived = screen && screen.node !== content.firstChild;
+  if (hasArrived) {
     hideCursors();
     swapIn(screen);
   }
@@ -109,16 +127,22 @@ const render = latestOnly(async (isCurrent) => {
     // What a failed view showed before must not pass for its answer.
     content.hidden = Boolean(what);
   };
-  if (isEmpty) return say(store.state && whyEmpty());
   try {
+    if (isEmpty) {
+      const why = store.state && (await whyEmpty());
+      return isCurrent() && say(why);
+    }
     if (!screen) throw new Error(`There is no screen called ${view.screen} here.`);
     if (!message.hidden) say(null);
-    const runs = await screen.show(isCurrent);
+    const runs = await screen.show(isCurrent, hasArrived);
     if (isCurrent() && runs)
       count.textContent = `${view.filter.trim() ? `${number(runs.length)} of ` : ""}${counted(store.runs.length, "run")}`;
   } catch (error) {
     if (!isCurrent()) return undefined;
-    say(problem(error.message));
+    // The controls for these are hidden with the failed view, and every link carries them along.
+    const isStuck = screen?.filters && (view.sort || view.group || view.metric);
+    const reset = () => change({ sort: "", group: "", metric: "" });
+    say([problem(error.message), isStuck && button("Reset sorting, groups and metric", reset)]);
     count.textContent = "";
   }
   return undefined;
@@ -128,7 +152,11 @@ function showState({ loading, checked_at: checked, load_error: error, read_only:
   const done = loading?.total ? ` ${number(loading.done)} of ${number(loading.total)}` : "";
   const bar = loading && h("progress", loading.total ? { value: loading.done, max: loading.total } : null);
   const idle = error
-    ? h("a.failed", { href: addressWith({ screen: "loads" }) }, "The last load failed")
+    ? h(
+        "a.failed",
+        { href: addressWith({ screen: "loads" }), "data-focus": "failed" },
+        "The last load failed",
+      )
     : checked && `Checked ${ago(checked)}`;
   fill(
     status,
@@ -175,6 +203,7 @@ if (source.isLive) {
   await busy(follow);
   const pause = () => (store.state?.loading && !store.state.snapshot ? FIRST_POLL_MS : POLL_MS);
   const poll = async () => {
+    updateAges();
     if (!document.hidden) await follow();
     setTimeout(poll, pause());
   };

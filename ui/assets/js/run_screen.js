@@ -2,12 +2,12 @@
 
 import { ChartGrid } from "runlake/chart_grid";
 import { Completions } from "runlake/completions";
-import { badge, fill, h, panel, remark, table } from "runlake/dom";
+import { age, badge, fill, h, panel, remark, table } from "runlake/dom";
 import { editButtons } from "runlake/edits";
 import { findingList } from "runlake/findings_screen";
 import { styleAt } from "runlake/selection";
 import { findingsByRun, source, store } from "runlake/store";
-import { ago, bytes, duration, isMissing, moment, number, shown } from "runlake/text";
+import { bytes, duration, isMissing, moment, number, shown } from "runlake/text";
 import { change, view } from "runlake/view";
 import { isReward } from "runlake/workspace_screen";
 
@@ -23,7 +23,7 @@ function heading(run, details) {
     experiment: run.experiment,
     runtime: duration(run.runtime_seconds),
     "GPU hours": number(run.gpu_hours),
-    "last logged": (source.isLive ? ago : moment)(run.last_activity_at),
+    "last logged": (source.isLive ? age : moment)(run.last_activity_at),
     id: run.run_id,
     path: details.path,
   };
@@ -145,9 +145,9 @@ export function runScreen() {
   return {
     node: h(".run-screen", null, head, h(".stack", null, charts, parts), side),
     title: () => store.byId.get(view.run)?.name,
-    async show(isCurrent) {
+    async show(isCurrent, hasArrived) {
       const run = store.byId.get(view.run);
-      if (!run) throw new Error("There is no such run. It may have been forgotten, or merged into another.");
+      if (!run) throw new Error("There is no such run. It may have been forgotten.");
       const [details, found] = await Promise.all([source.run(run.run_id), findingsByRun()]);
       if (!isCurrent()) return;
       shownNow = { details, findings: found.get(run.run_id) ?? [] };
@@ -178,8 +178,12 @@ export function runScreen() {
       ];
       fill(hint, hints.some(Boolean) && remark(hints.filter(Boolean).join(" ")));
       completions.node.hidden = !details.completion_steps.length && !run.curves.has("train/reward");
-      if (source.isLive) completions.show(run, details.completion_steps);
+      const reading = source.isLive && completions.show(run, details.completion_steps);
       await grid.show([{ label: run.name, runs: [run], ...styleAt(0) }], [view.chart]);
+      await reading;
+      // On a narrow screen they are far below the curve that was clicked.
+      if (hasArrived && isCurrent() && view.step !== "" && details.completion_steps.length)
+        completions.node.scrollIntoView({ block: "nearest" });
     },
   };
 }

@@ -1,6 +1,6 @@
 // The table of runs, with the user's columns.
 
-import { badge, button, dialog, fill, h, latestOnly, problem, remark, select } from "runlake/dom";
+import { age, badge, button, dialog, fill, h, latestOnly, problem, remark, select } from "runlake/dom";
 import { editButtons } from "runlake/edits";
 import { groupsBy, tickedRuns } from "runlake/selection";
 import {
@@ -16,7 +16,7 @@ import {
   source,
   store,
 } from "runlake/store";
-import { ago, counted, duration, moment, shortNames, shown } from "runlake/text";
+import { counted, duration, moment, shortNames, shown } from "runlake/text";
 import { addressWith, change, toRun, view } from "runlake/view";
 
 const PAGE = 60;
@@ -24,7 +24,7 @@ const NAME_WIDTH = 34;
 const MOST_OFFERED = 60;
 const FORMATS = {
   started_at: moment,
-  last_activity_at: source.isLive ? ago : moment,
+  last_activity_at: source.isLive ? age : moment,
   runtime_seconds: duration,
   seconds_left: duration,
   progress: (share) => (typeof share === "number" ? `${Math.floor(100 * share)}%` : ""),
@@ -126,7 +126,7 @@ export class RunTable {
       return h(
         typeof value === "number" ? "td.number" : "td",
         { title: String(value ?? "") },
-        shortNames([text], 28).get(text),
+        typeof text === "string" ? shortNames([text], 28).get(text) : text,
       );
     };
     const row = (run) => {
@@ -244,13 +244,13 @@ function withHeadings(runs, groupOf) {
 }
 
 function findingsCell(findings) {
-  const open = Map.groupBy(
-    findings.filter((finding) => !finding.acknowledged),
-    (finding) => finding.severity,
+  const kinds = Map.groupBy(
+    findings.toSorted((a, b) => a.acknowledged - b.acknowledged),
+    (finding) => (finding.acknowledged ? "acknowledged" : finding.severity),
   );
-  return [...open].map(([severity, own]) => {
-    const mark = badge(severity, own.length);
-    mark.title = `${severity}: ${own.map((finding) => finding.check_name).join(", ")}`;
+  return [...kinds].map(([kind, own]) => {
+    const mark = badge(kind === "acknowledged" ? "tag" : kind, own.length);
+    mark.title = `${kind}: ${own.map((finding) => finding.check_name).join(", ")}`;
     return mark;
   });
 }

@@ -58,7 +58,7 @@ export async function chooseSubjects(runs) {
   if (hidden.length) notes.push(`Ticked, and so drawn though the filter hides them: ${listed(hidden)}.`);
   if (ticked.length < view.ticks.length) {
     notes.push(
-      `${counted(view.ticks.length - ticked.length, "ticked run")} cannot be found: forgotten, or merged.`,
+      `${counted(view.ticks.length - ticked.length, "ticked run")} cannot be found, and may have been forgotten.`,
     );
   }
 

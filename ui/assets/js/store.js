@@ -22,6 +22,8 @@ export const store = {
   state: null,
   runs: [],
   byId: new Map(),
+  // From the id of a run that was merged away, to that of the run that has it now.
+  aliases: new Map(),
   keys: new Map(),
   facts: [],
   params: [],
@@ -58,6 +60,7 @@ export async function readRuns() {
   Object.assign(store, {
     runs,
     byId,
+    aliases: new Map(table.aliases.filter(([former]) => !byId.has(former))),
     keys,
     facts,
     params: table.params,

@@ -65,10 +65,20 @@ export function typed(name, value) {
 }
 
 function go(changes, method) {
+  write(changes, method);
+  onChange();
+}
+
+function write(changes, method) {
   const address = addressWith(changes);
   if (address !== addressWith({})) history[method](null, "", address);
   readAddress();
-  onChange();
+}
+
+/** Puts the runs that merged ones went into in their place. It is no step for Back. */
+export function followMerges(aliases) {
+  const current = (id) => aliases.get(id) ?? id;
+  write({ run: current(view.run), ticks: [...new Set(view.ticks.map(current))] }, "replaceState");
 }
 
 export function watchView(ownDefaults, listener) {
