@@ -315,6 +315,7 @@ def odd_lake(tmp_path_factory):
     for number in (1, 2):
         write_state(src / f"twin-{number}", entries(20, number))
         clashing = {"findings": 7, "stopped_early": True, "seed_group": "mine", "constructor": "new"}
+        clashing["accelerator_config.gradient_accumulation_kwargs.sync_each_batch_of_the_loader"] = True
         write_args(src / f"twin-{number}", learning_rate=0.1, seed=2**60 + number, clip=math.inf, **clashing)
         write_state(src / f"scored-{number}", [])
         shared = {"rank": 8 * number, "findings": number}
@@ -348,6 +349,14 @@ def test_params_named_like_the_pages_own_columns_stay_apart_from_them(odd_page):
     odd_page.go("filter=param_findings=7+findings<7&lines=std&columns=param_seed_group&columns=constructor")
     assert odd_page.legend() == ["twin-* 2 runs"]
     assert odd_page.rows("Runs")[0] == {"name": "twin-1", "param_seed_group": "mine", "constructor": "new"}
+
+
+def test_a_long_param_name_leaves_room_for_the_values(odd_page):
+    odd_page.go()
+    odd_page.follow("twin-1")
+    params = odd_page.tab.get_by_role("region", name="Params")
+    assert "sync_each_batch_of_the_loader" in params.text_content()
+    assert params.evaluate("node => node.scrollWidth - node.clientWidth") == 0
 
 
 def test_huge_infinite_and_close_params_are_told_apart(odd_page):

@@ -1,15 +1,12 @@
 // One curve's card: its picture, its notes, and the ways to take it elsewhere.
 
 import { Cursor } from "runlake/cursor";
-import { busy, button, constants, dialog, download, fill, h, problem, remark } from "runlake/dom";
+import { breakable, busy, button, constants, dialog, download, fill, h, problem, remark } from "runlake/dom";
 import { downloadPicture, draw, lineLayout, lineTraces } from "runlake/drawing";
 import { methodOf, readLines, sqlOf } from "runlake/lines";
 import { source } from "runlake/store";
 import { csv, shortNames } from "runlake/text";
 import { addressWith, view, zoomSpan } from "runlake/view";
-
-/** A key that can break after its slashes and underscores. */
-const breakable = (key) => key.split(/(?<=[/_])/).flatMap((part) => [part, h("wbr")]);
 
 export const card = (title, actions, ...content) =>
   h(

@@ -3,6 +3,7 @@
 import { ago } from "runlake/text";
 
 export const constants = JSON.parse(document.getElementById("constants").textContent);
+const LONGEST_UNBROKEN = 23;
 
 /** An element, as in h("a.quiet", {href}, "text"). Attributes that start with "on" are listeners. */
 export function h(selector, attributes, ...children) {
@@ -69,6 +70,15 @@ export function showIn(input, value) {
   if (input.value !== value) input.value = value;
 }
 
+/** Text that can break between the parts of a long name. */
+export const breakable = (text) => text.split(/(?<=[/_]|[a-z]\.)/).flatMap((part) => [part, h("wbr")]);
+
+/** Short text stays on one line. A long name breaks, or it would push the other columns out of sight. */
+function fitted(content) {
+  if (typeof content !== "string") return content;
+  return content.length > LONGEST_UNBROKEN ? breakable(content) : h("span.unbroken", null, content);
+}
+
 /** A table from columns of [heading, cell(row), isNumeric]. */
 export function table(label, columns, rows) {
   const cell = (tag, isNumeric, content) => h(isNumeric ? `${tag}.number` : tag, null, content);
@@ -81,7 +91,7 @@ export function table(label, columns, rows) {
     h(
       "tr",
       null,
-      columns.map(([, of, isNumeric]) => cell("td", isNumeric, of(row))),
+      columns.map(([, of, isNumeric]) => cell("td", isNumeric, fitted(of(row)))),
     ),
   );
   const content = h("table", { "aria-label": label }, h("thead", null, head), h("tbody", null, body));
