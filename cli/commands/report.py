@@ -46,7 +46,7 @@ def command(
     # Or `-o trainer_state.json` would replace a log.
     if not output.lower().endswith((".html", ".htm")):
         raise click.UsageError(f"The report is a web page. End the name {output} in .html.")
-    request = ReportRequest(runs, where, group_by, metrics)
+    request = ReportRequest(runs, where, group_by, metrics, target.thresholds)
     report = target.read(lambda session: build_report(session, request))
     write_output(output, report.page, target.root)
     for message in report.warnings:

@@ -229,3 +229,12 @@ def test_an_empty_warehouse(lake, src):
     lake.cli("forget", "gone", "--yes")
     for command in (["report"], ["plot", "loss"]):
         assert "holds no runs" in lake.cli(*command).stderr
+
+
+def test_its_findings_go_by_the_thresholds_that_doctor_uses(lake, src):
+    history = [{"step": n, "reward": n, "completions/clipped_ratio": 0.05} for n in range(1, 21)]
+    write_state(src / "job", history)
+    lake.ingest(src)
+    assert report(lake)[0]["health"]["findings"] == []
+    write_file(Path("runlake.toml"), "[checks]\ntruncation_share = 0.01\n")
+    assert [finding["check_name"] for finding in report(lake)[0]["health"]["findings"]] == ["truncation"]

@@ -31,6 +31,7 @@ def overview(
     members: Mapping[str, Sequence[str]],
     group_by: Sequence[str],
     keys: Sequence[str],
+    thresholds: Mapping[str, float] | None,
     omissions: list[str],
 ) -> dict[str, Any]:
     """`members` are the groups that have bands, and `keys` the curves, the most wanted first."""
@@ -51,7 +52,7 @@ def overview(
         "table": table | {"params": [*params, *([CHOSEN_GROUP] if group_by else [])]},
         "columns": params | {name: list(map(column.get, ids)) for name, column in columns.items()},
         "settings": [name for name in settings if name in params],
-        "health": _health(session, ids, omissions),
+        "health": _health(session, ids, thresholds, omissions),
         "makeup": makeup,
         "groups": members,
         "comparisons": {
@@ -83,8 +84,10 @@ def _params(
     return {name: kept[name] for name in names if name in kept}
 
 
-def _health(session: Session, ids: Sequence[str], omissions: list[str]) -> dict[str, Any]:
-    health = screens.health(session, ids, None)
+def _health(
+    session: Session, ids: Sequence[str], thresholds: Mapping[str, float] | None, omissions: list[str]
+) -> dict[str, Any]:
+    health = screens.health(session, ids, thresholds)
     if len(packed(as_json(health))) <= _FINDINGS_BYTES:
         return health
     # Every finding stays, or a filter on them would be wrong.

@@ -1,6 +1,6 @@
 """The HTML report: the page of `runlake ui`, with its data, its scripts and the charting library inside."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -33,6 +33,7 @@ class ReportRequest(NamedTuple):
     where: str | None
     group_by: tuple[str, ...]
     metrics: tuple[str, ...]
+    thresholds: Mapping[str, float] | None
 
 
 class Report(NamedTuple):
@@ -52,7 +53,9 @@ def build_report(session: Session, request: ReportRequest) -> Report:
     omissions += [f"Groups and bands: {note}" for note in groups.notes]
     members = {group: own for group, own in groups.members.items() if request.group_by or len(own) > 1}
     group_of = {run_id: group for group, own in members.items() for run_id in own}
-    held = overview(session, run_ids, members, request.group_by, [key.key for key in keys], omissions)
+    held = overview(
+        session, run_ids, members, request.group_by, [key.key for key in keys], request.thresholds, omissions
+    )
     reader = CurveReader(
         session, held["table"]["facts"]["run_id"], groups_query(session, group_of, request.group_by)
     )
