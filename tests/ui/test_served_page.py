@@ -2,7 +2,6 @@
 
 import csv
 import math
-import time
 from urllib.parse import urlencode
 
 import polars
@@ -144,11 +143,14 @@ def test_ticks_and_links_follow_a_run_that_is_merged(browser, src, lake):
 
 
 def test_ages_keep_up_while_no_load_commits(browser, served):
-    with opened(browser, served[1]) as page:
-        for view in ("", "screen=loads", f"screen=run&run={served[0].value('select min(run_id) from runs')}"):
-            page.tab.clock.set_fixed_time(time.time())
+    lake, address = served
+    ((run_id, logged),) = lake.rows("select run_id, epoch(last_activity_at) from runs where name = 'long'")
+    loaded = lake.value("select epoch(last_ingest_at) from warehouse_status")
+    with opened(browser, address) as page:
+        for view, then in {"": logged, f"screen=run&run={run_id}": logged, "screen=loads": loaded}.items():
+            page.tab.clock.set_fixed_time(then + 60)
             page.go(view)
-            page.tab.clock.set_fixed_time(time.time() + 10 * 86_400)
+            page.tab.clock.set_fixed_time(then + 10 * 86_400)
             page.until(lambda: "10 d ago" in page.tab.locator("main").inner_text())
 
 

@@ -25,7 +25,7 @@ export const asText = (text) =>
 
 function theme() {
   const style = getComputedStyle(document.documentElement);
-  const names = ["ink", "quiet", "grid", "surface", "critical", "warning", "info"];
+  const names = ["ink", "quiet", "grid", "critical", "warning", "info"];
   return Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`).trim()]));
 }
 
@@ -73,7 +73,6 @@ export async function downloadPicture(data, layout, { title, subtitle, xLabel })
     title: { text: asText(title), subtitle: { text: asText(subtitle) }, x: 0.01, xanchor: "left" },
     xaxis: { ...layout.xaxis, title: { text: asText(xLabel) } },
     yaxis: { ...layout.yaxis, automargin: true },
-    annotations: layout.annotations?.map((flag) => ({ ...flag, bgcolor: "#fff", font: { size: 11 } })),
   };
   const size = { format: "png", width: 1000, height: 520, scale: 2 };
   const address = await Plotly.toImage({ data, layout: laidOut(framed, ON_PAPER) }, size);
@@ -149,7 +148,7 @@ export function lineLayout({ range, axis, log, markers, hasMarks }) {
       yref: "paper",
       y0: 0,
       y1: kind === "checkpoint" ? 0.06 : 1,
-      layer: "between",
+      layer: "above",
     },
     line:
       kind === "checkpoint"
@@ -160,7 +159,6 @@ export function lineLayout({ range, axis, log, markers, hasMarks }) {
     ...{ x, yref: "paper", y: 1 - 0.09 * place, yanchor: "top", text: asText(label), showarrow: false },
     xanchor: x > (range[0] + range[1]) / 2 ? "right" : "left",
     font: { size: 10, color: colors[kind] ?? colors.quiet },
-    ...{ bgcolor: colors.surface, borderpad: 0, opacity: 0.9 },
   });
   const inRange = markers.filter(({ x }) => x >= range[0] && x <= range[1]);
   return {
