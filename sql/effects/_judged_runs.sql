@@ -21,9 +21,10 @@ create macro _judged_runs(results, recorded) as table
         grouped.is_short,
         case
             when not recipes.has_settings and scored.run_id not in (select params.run_id from params) then 'no settings'
-            when grouped.stopped_early then 'stopped early'
+            when grouped.stopped_early or behind.run_id is not null then 'stopped early'
             when not coalesce(abs(scored.result) < 1e100, false) then 'no figure'
         end as left_out
     from all_results as scored
     inner join recipes on scored.run_id = recipes.run_id
     inner join _group_members('recipes') as grouped on scored.run_id = grouped.run_id
+    left join _left_behind(results) as behind on scored.run_id = behind.run_id

@@ -1,7 +1,13 @@
 -- group_stats for the metrics in a list of names, or all for NULL.
 -- Grain: one row per group, key and variant.
 create macro _group_stats(figure, groups, metric_names) as table
-    with members as materialized (select * from _group_members(groups)),
+    with members as materialized (
+        select
+            grouped.run_id, grouped.name, grouped.group_name,
+            grouped.stopped_early or behind.run_id is not null as stopped_early
+        from _group_members(groups) as grouped
+        left join _left_behind(groups) as behind on grouped.run_id = behind.run_id
+    ),
 
     finals as (
         select

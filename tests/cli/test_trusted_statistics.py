@@ -170,3 +170,30 @@ def test_an_empty_warehouse_says_to_load(src, lake):
     lake.warehouse.forget("gone")
     for command in (["top", "loss"], ["explain", "loss"], ["compare", "--by-group"]):
         assert "runlake ingest PATH" in lake.cli(*command).stderr
+
+
+@pytest.mark.parametrize(
+    ("path", "plan"), [("lr{}/seed{}", 10), ("lr{}-seed{}", 20)], ids=["own folder", "own plan"]
+)
+def test_a_configuration_whose_seeds_all_died_is_left_out_everywhere(src, lake, tmp_path, path, plan):
+    for lr, finals in {1: [1, 2], 2: [5, 6], 3: [70, 71]}.items():
+        for seed, final in enumerate(finals):
+            steps, planned = (3, plan) if lr == 3 else (10, 10)
+            train, args = rewards([0] * (steps - 1) + [final]), {"lr": lr, "seed": seed}
+            write_run(src, path.format(lr, seed), train, args=args, max_steps=planned)
+    lake.ingest(src)
+    assert lake.warehouse.compare(by_group=True, metrics="reward")["mean"].to_list() == [1.5, 5.5]
+    assert sorted(lake.column("select mean from group_stats() where key = 'train/reward'")) == [1.5, 5.5]
+    assert lake.rows("select param, effect, runs from param_effects('reward')") == [
+        ("lr", pytest.approx(4), 4)
+    ]
+    named = f"before the others: {path.format(3, 0)} (step 3), {path.format(3, 1)} (step 3)."
+    for command in (
+        "compare --paper",
+        "explain reward",
+        "plot reward --bands",
+        f"report -o {tmp_path}/r.html",
+    ):
+        assert named in lake.cli(*command.split()).stderr
+    # Beside no finished run, they may just be under way.
+    assert lake.warehouse.compare("lr3*", by_group=True, metrics="reward")["mean"].to_list() == [70.5]

@@ -48,7 +48,7 @@ def plotted_lake(tmp_path_factory):
     write_state(src / "long", _history(LONG, loss=long_loss, epoch=lambda step: step / 1000), max_steps=LONG)
     for number, name in enumerate(("markup", "math"), 1):
         curves = {"loss": lambda step, number=number: number / step, ODD_KEY: float}
-        write_state(src / name, _history(30, **curves))
+        write_state(src / name, _history(30, **curves), max_steps=30)
     write_file(src / "by-epoch.csv", "epoch,loss\n" + "".join(f"{n},{1 / (n + 2)}\n" for n in range(8)))
     lake = Lake(root / "lake")
     with pytest.MonkeyPatch.context() as patch:

@@ -300,12 +300,15 @@ def test_an_argument_of_the_wrong_kind_gets_advice(warehouse, ask, advice):
 
 def test_groups_warn_of_a_lone_unfinished_run_beside_finished_ones(tmp_path_factory, caplog):
     def write(src):
-        write_run(src, "a/whole", rewards([1] * 10), max_steps=10)
-        write_run(src, "b/died", rewards([9] * 3), max_steps=20)
+        write_run(src, "a/whole", rewards([1] * 10), max_steps=10, args={"lr": 1})
+        write_run(src, "b/died", rewards([9] * 3), max_steps=20, args={"lr": 2})
         write_run(src, "c/running", rewards([5] * 3), max_steps=30)
 
     warehouse = loaded(tmp_path_factory, write).warehouse
     warehouse.compare(["died", "running"], by_group=True)
     assert "Unfinished" not in caplog.text
     warehouse.compare(["died", "whole"], by_group=True)
+    assert "Unfinished, yet compared with finished runs: died (step 3 of 20)." in caplog.text
+    caplog.clear()
+    warehouse.explain("reward", ["died", "whole"])
     assert "Unfinished, yet compared with finished runs: died (step 3 of 20)." in caplog.text

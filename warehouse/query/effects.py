@@ -12,7 +12,7 @@ from .choices import FIGURES, require_choice
 from .definitions import quote_text
 from .metric_lookup import resolve_metric
 from .run_filter import id_list
-from .run_selection import short_warning, take_runs
+from .run_selection import short_warning, take_runs, unfinished_warning
 
 if TYPE_CHECKING:
     from .session import Session
@@ -54,7 +54,7 @@ def explain(
     names = {run["run_id"]: run["name"] for run in used}
     sick = broken_curves(session, [curve], names) + critical_warning(critical_findings(session, names), names)
     short = _names([run for run in used if run["is_short"]], with_steps=True)
-    return Answer(frame, notes, short_warning(short) + sick)
+    return Answer(frame, notes, short_warning(short) + unfinished_warning(session, names) + sick)
 
 
 def _left_out(runs: Sequence[Row], key: str, figure: str) -> list[str]:

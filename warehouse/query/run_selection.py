@@ -96,6 +96,10 @@ def _members(session: "Session", groups: str) -> list[dict[str, Any]]:
 
 
 def _without_stopped(session: "Session", rows: list[dict[str, Any]], run_ids: Collection[str]) -> Groups:
+    compared = f"with compared as (select unnest({id_list(run_ids)}) as run_id) from _left_behind('compared')"
+    behind = {run_id for (run_id,) in session.rows(compared).rows}
+    stopped = {"is_short": True, "stopped_early": True}
+    rows = [row | stopped if row["run_id"] in behind else row for row in rows]
     group_of = {row["run_id"]: row["group_name"] for row in rows if not row["stopped_early"]}
     members: dict[str, list[str]] = {}
     for run_id in filter(group_of.__contains__, run_ids):
@@ -106,7 +110,7 @@ def _without_stopped(session: "Session", rows: list[dict[str, Any]], run_ids: Co
         return listed([f"{row['name']} (step {row['steps_done']:,})" for row in own])
 
     notes = [f"Left out, as they stop well before the others: {short(True)}."] if short(True) else []
-    warnings = short_warning(short(False)) + _unfinished_beside_finished(session, group_of)
+    warnings = short_warning(short(False)) + unfinished_warning(session, group_of)
     return Groups(members, notes, warnings)
 
 
@@ -115,8 +119,8 @@ def short_warning(names: str) -> list[str]:
     return [f"{doubt}: {names}. To leave one out, tag it excluded=true."] if names else []
 
 
-def _unfinished_beside_finished(session: "Session", run_ids: Collection[str]) -> list[str]:
-    """A run that died is left out only beside runs of its own group or experiment, so it may be here."""
+def unfinished_warning(session: "Session", run_ids: Collection[str]) -> list[str]:
+    """A run that died is left out only beside runs of its own group, experiment or plan, so it may be here."""
     rows = session.rows(
         f"with compared as (from runs where {among(run_ids)}) "
         "select name, steps_done, steps_planned from compared "
