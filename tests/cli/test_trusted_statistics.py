@@ -197,3 +197,15 @@ def test_a_configuration_whose_seeds_all_died_is_left_out_everywhere(src, lake, 
         assert named in lake.cli(*command.split()).stderr
     # Beside no finished run, they may just be under way.
     assert lake.warehouse.compare("lr3*", by_group=True, metrics="reward")["mean"].to_list() == [70.5]
+
+
+def test_top_names_a_run_that_died_unless_it_ranks_at_a_budget(sweep):
+    warning = "Unfinished, yet compared with finished runs: low_3 (step 2 of 10)."
+    assert warning in sweep.cli("top", "reward", "low*").stderr
+    assert "Unfinished" not in sweep.cli("top", "reward", "low*", "--at-step", "2").stderr
+
+
+def test_a_metric_that_was_asked_for_and_has_no_column_is_named(sweep):
+    result = sweep.cli("compare", "--paper", "-m", "reward", "-m", "grad_norm", "--by", "best_value")
+    assert "grad_norm" not in result.stdout
+    assert "none of these runs has a best_value for it: train/grad_norm." in result.stderr

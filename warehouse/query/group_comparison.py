@@ -57,6 +57,8 @@ def compare_groups(session: "Session", asked: Comparison, group_by: Sequence[str
     members = _baseline_first({group: own for group, own in kept.items() if own})
 
     stats = _statistics(session, members, metrics, figure)
+    if absent := [metric.key for metric in metrics if asked.metrics and metric.key not in stats["key"]]:
+        notes.append(f"Left out, as none of these runs has a {figure} for it: {listed(absent)}.")
     if stats["runs_from_summary"].sum():
         notes.append("Closing figures stand in where a run has no such curve.")
     warnings += misleading(session, metrics, {run_id: runs[run_id] for run_id in _runs_of(members)})

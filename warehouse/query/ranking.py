@@ -18,7 +18,7 @@ from .comparability import comparison_warnings
 from .definitions import quote_text
 from .metric_lookup import Metric, resolve_metric
 from .run_filter import among, id_list
-from .run_selection import take_runs
+from .run_selection import take_runs, unfinished_warning
 
 if TYPE_CHECKING:
     from .session import Session
@@ -94,6 +94,7 @@ def rank_runs(
     names = dict(shown.select("run_id", "name").rows())
     warnings = comparison_warnings(session, [curve], ranked["run_id"].to_list())
     if ranking.budget is None:
+        warnings += unfinished_warning(session, ranked["run_id"].to_list())
         warnings += broken_curves(session, [curve], names)
         if closing := shown.filter("from_summary")["name"].to_list():
             notes.insert(0, f"A closing figure stands in for the curve in {listed(closing, 3)}.")

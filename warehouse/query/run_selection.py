@@ -120,7 +120,7 @@ def short_warning(names: str) -> list[str]:
 
 
 def unfinished_warning(session: "Session", run_ids: Collection[str]) -> list[str]:
-    """A run that died is left out only beside runs of its own group, experiment or plan, so it may be here."""
+    """A run that died is still ranked, and is averaged unless it is beside a run of its kind."""
     rows = session.rows(
         f"with compared as (from runs where {among(run_ids)}) "
         "select name, steps_done, steps_planned from compared "
