@@ -119,8 +119,8 @@ def _draw_line(axes: Axes, chart: Chart, line: Line, style: Style) -> None:
         axes.plot(*line.raw, ".", color=shade, alpha=0.2, markersize=4, markeredgewidth=0, zorder=1)
     elif line.raw:
         axes.plot(*line.raw, color=shade, alpha=0.18, linewidth=0.7, zorder=1)
-    if line.band and chart.is_paired:
-        # Where x turns back, a filled band would fold over itself.
+    if line.band and (chart.is_paired or len(line.band.x) == 1):
+        # A filled band would fold over itself where x turns back, and at one point it would not show.
         every = math.ceil(len(line.band.x) / _MOST_BARS)
         x, low, high = (values[::-every] for values in line.band)
         axes.vlines(x, low, high, color=shade, alpha=0.4, linewidth=1)

@@ -1,3 +1,4 @@
+import io
 import re
 from xml.etree import ElementTree
 
@@ -10,8 +11,9 @@ from plotted_runs import plotted_lake as plotted_lake
 from trainer_logs import entries, write_file, write_state
 
 from runlake.cli.charts.chart import Chart, Panel, Style
+from runlake.cli.charts.image import image
 from runlake.cli.charts.terminal import text
-from runlake.warehouse.query.line_points import Path
+from runlake.warehouse.query.line_points import Band, Path
 from runlake.warehouse.query.lines import Line
 
 pytestmark = pytest.mark.slow
@@ -257,3 +259,13 @@ def test_pdf_embeds_truetype_fonts(paired_lake, tmp_path):
     paired_lake.run("plot", "reward,kl", "-o", "plot.pdf")
     content = (tmp_path / "plot.pdf").read_bytes()
     assert content.startswith(b"%PDF") and b"/FontFile2" in content and b"/Type3" not in content
+
+
+def test_the_spread_of_a_single_evaluation_shows():
+    def picture(low, high):
+        frame = Line(Path([0.0, 2.0], [0.0, 10.0]))
+        line = Line(Path([1.0], [5.0]), band=Band([1.0], [low], [high]))
+        chart = Chart([Panel("accuracy", {0: frame, 1: line})], [Style("a", 0), Style("b", 1)], "step")
+        return Image.open(io.BytesIO(image(chart, "png"))).tobytes()
+
+    assert picture(4.0, 6.0) != picture(2.0, 8.0)

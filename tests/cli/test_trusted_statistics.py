@@ -209,3 +209,8 @@ def test_a_metric_that_was_asked_for_and_has_no_column_is_named(sweep):
     result = sweep.cli("compare", "--paper", "-m", "reward", "-m", "grad_norm", "--by", "best_value")
     assert "grad_norm" not in result.stdout
     assert "none of these runs has a best_value for it: train/grad_norm." in result.stderr
+
+
+def test_an_interval_of_no_width_is_drawn_with_a_caveat(sweep):
+    said = sweep.cli("plot", "reward,accuracy", "low*", "--ci").stderr
+    assert "Every run ends at the same train/accuracy in low_*" in said and "same train/reward" not in said

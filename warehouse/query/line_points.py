@@ -1,5 +1,6 @@
 """The points of one panel's lines. Each function is one query, however many lines there are."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -36,6 +37,11 @@ class Mean(NamedTuple):
     band: Band | None
     # The fewest and the most runs behind a point.
     sizes: tuple[int, int]
+
+    @property
+    def ends_without_spread(self) -> bool:
+        """But for the rounding of the 32-bit floats that trainers log."""
+        return self.band is not None and math.isclose(self.band.low[-1], self.band.high[-1], rel_tol=3e-6)
 
 
 class Mark(NamedTuple):

@@ -170,11 +170,19 @@ class _PanelReader:
             self._lines[alone[run_id]].setdefault("", {})[curve.key] = line
 
         groups = {place: own for place, own in enumerate(members) if len(own) > 1}
+        agreeing = []
         for place, means in group_means(self._session, curve, groups, self._request.spread or "std").items():
             for mean in means:
                 variant = (mean.variant or "variant not known") if len(means) > 1 else ""
                 line = Line(mean.path, band=mean.band, sizes=mean.sizes)
                 self._lines[place].setdefault(variant, {})[curve.key] = line
+                if self._request.spread == "ci" and mean.ends_without_spread:
+                    agreeing.append(self._subjects[place].name)
+        if agreeing:
+            self._warnings.append(
+                f"Every run ends at the same {curve.key} in {listed(agreeing, 3)}, so the band has no width "
+                "there. That is no certainty: the metric may be coarse or at its limit."
+            )
         return any(curve.key in lines for own in self._lines for lines in own.values())
 
     def marks(self, key: str, axis: str, run_ids: Collection[str]) -> dict[str, list[float]]:
