@@ -12,7 +12,8 @@ _MATH = {
     "ικλμνξπρ": "iota kappa lambda mu nu xi pi rho",
     "στυφχψωϵ": "sigma tau upsilon phi chi psi omega epsilon",
     "ΓΔΘΛΞΠΣΦΨΩ": "Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega",
-    "≤≥≠≈∞": "leq geq neq approx infty",
+    "ϕϑς∆": "phi vartheta varsigma Delta",
+    "≤≥≠≈∞∈√": "leq geq neq approx infty in surd",
 }
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -31,6 +32,7 @@ _LATEX = str.maketrans(
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
         "`": r"\textasciigrave{}",
+        "\N{MINUS SIGN}": "$-$",
     }
 )
 

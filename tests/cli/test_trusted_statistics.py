@@ -214,3 +214,7 @@ def test_a_metric_that_was_asked_for_and_has_no_column_is_named(sweep):
 def test_an_interval_of_no_width_is_drawn_with_a_caveat(sweep):
     said = sweep.cli("plot", "reward,accuracy", "low*", "--ci").stderr
     assert "Every run ends at the same train/accuracy in low_*" in said and "same train/reward" not in said
+
+
+def test_latex_sets_signs_at_which_pdflatex_would_stop():
+    assert latex_text("\N{INCREMENT}=\N{MINUS SIGN}√2") == r"$\Delta$=$-$$\surd$2"
