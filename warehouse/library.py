@@ -3,8 +3,9 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral, Real
 from pathlib import Path
-from types import UnionType
+from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 from .errors import RunlakeError
@@ -73,6 +74,9 @@ class Warehouse:
         """
         from .query.durations import frame_with_durations
 
+        _require("query", query, str, "SQL as text")
+        if isinstance(parameters, str) or not isinstance(parameters, Iterable | None):
+            raise RunlakeError(f"parameters must be a list or a dict, such as [{parameters!r}].")
         _require("frames", frames, Mapping | None, 'a dict, such as {"scores": frame}')
         if batch_size is None:
             return self._reader.read(
@@ -130,7 +134,9 @@ class Warehouse:
 
         _require("metric", metric, str, "one name")
         patterns, added = _patterns(runs), None if params is None else _names(params)
-        ranking = Ranking(by, order, at_step, at_tokens, limit)
+        _require("at_step", at_step, Real | None, "a number")
+        _require("at_tokens", at_tokens, Real | None, "a number, such as 5e6")
+        ranking = Ranking(by, order, at_step, at_tokens, _whole("limit", limit))
         return self._answer(
             lambda session: rank_runs(session, metric, patterns, where, ranking, added).answer
         )
@@ -155,6 +161,7 @@ class Warehouse:
         from .query.comparison import Comparison, compare_runs
         from .query.group_comparison import compare_groups
 
+        _require("by_group", by_group, bool, "True or False. To group by a param, use group_by")
         asked, columns = Comparison(_patterns(runs), where, _names(metrics), by, everything), _names(group_by)
         if by_group or columns:
             return self._answer(lambda session: compare_groups(session, asked, columns).answer)
@@ -226,6 +233,7 @@ class Warehouse:
         `search` finds text in the prompt or the completion, in any case of letters.
         """
         _require("run", run, str, "one name")
+        step, limit = _whole("step", step), _whole("limit", limit)
 
         def fetch(session: "Session") -> "polars.DataFrame":
             query, parameters = choose_completions(session, run, step, order, by, search)
@@ -257,6 +265,8 @@ class Warehouse:
 
     def rename(self, run: str, name: str) -> "polars.DataFrame":
         """Gives a run another name, and returns it. It keeps its id."""
+        _require("run", run, str, "one name")
+        _require("name", name, str, "text")
         run_id, _ = self._editor().rename(run, name)
         return _run_frame({run_id: name})
 
@@ -274,6 +284,7 @@ class Warehouse:
 
     def split(self, run: str) -> "polars.DataFrame":
         """Undoes a merge, or else parts a run into its launches, or else its logs. Returns the parts."""
+        _require("run", run, str, "one name")
         return _run_frame(self._editor().split(run)[1])
 
     def acknowledge(
@@ -347,6 +358,14 @@ class Warehouse:
 def _require(argument: str, given: object, kind: type | UnionType, wanted: str) -> None:
     if not isinstance(given, kind):
         raise RunlakeError(f"{argument} cannot be a {type(given).__name__}. Give {wanted}.")
+
+
+def _whole(argument: str, given: object) -> int | None:
+    """As an int, since DuckDB refuses the numpy integers that come out of a pandas frame."""
+    if isinstance(given, Integral):
+        return int(given)
+    _require(argument, given, NoneType, "a whole number")
+    return None
 
 
 def _names(given: Names) -> list[str]:

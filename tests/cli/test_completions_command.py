@@ -49,6 +49,11 @@ def test_the_library_gives_each_functions_reward(lake):
     assert (best["reward"], best["rewards"]) == (21.0, '{"format":1.0,"right":20.0}')
 
 
+def test_a_step_may_come_from_a_pandas_frame(lake):
+    step = lake.warehouse.completions("job").to_pandas()["step"].max()
+    assert lake.warehouse.completions("job", step=step)["step"].to_list() == [20, 20]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -285,6 +285,14 @@ def test_sql_gives_a_difference_of_times_as_a_duration(warehouse):
         (lambda lake: lake.top(["reward", "kl"]), "metric cannot be a list. Give one name"),
         (lambda lake: lake.explain(["reward"]), "metric cannot be a list. Give one name"),
         (lambda lake: lake.completions(["slow1"]), "run cannot be a list. Give one name"),
+        (lambda lake: lake.rename(["slow1"], "x"), "run cannot be a list. Give one name"),
+        (lambda lake: lake.split(["slow1"]), "run cannot be a list. Give one name"),
+        (lambda lake: lake.top("reward", at_tokens="5M"), "at_tokens cannot be a str. Give a number"),
+        (lambda lake: lake.top("reward", limit="3"), "limit cannot be a str. Give a whole number"),
+        (lambda lake: lake.completions("slow1", step="3"), "step cannot be a str. Give a whole number"),
+        (lambda lake: lake.compare(by_group="learning_rate"), "To group by a param, use group_by"),
+        (lambda lake: lake.sql(PROJECT / "query.sql"), "Give SQL as text"),
+        (lambda lake: lake.sql("select ?", 3), r"a list or a dict, such as \[3\]"),
         (lambda lake: lake.runs(where=polars.col("seed") == 1), "where takes SQL as text"),
         (lambda lake: lake.tag("slow1", "data=v2"), "tags cannot be a str. Give a dict"),
         (
@@ -312,3 +320,21 @@ def test_groups_warn_of_a_lone_unfinished_run_beside_finished_ones(tmp_path_fact
     caplog.clear()
     warehouse.explain("reward", ["died", "whole"])
     assert "Unfinished, yet compared with finished runs: died (step 3 of 20)." in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("ask", "near"),
+    [
+        (lambda lake: lake.runs("SLOW1"), "slow1"),
+        (lambda lake: lake.sql("from param_effects('rewrd')"), "reward"),
+        (lambda lake: lake.sql("from group_curves('eval/rewrd')"), "eval/reward"),
+    ],
+)
+def test_a_wrong_name_gets_the_near_ones(warehouse, ask, near):
+    with pytest.raises(RunlakeError, match=f"Did you mean {near}[,?]"):
+        ask(warehouse)
+
+
+def test_sql_says_what_to_do_with_a_type_that_polars_lacks(warehouse):
+    with pytest.raises(RunlakeError, match="Cast"):
+        warehouse.sql("select [interval 1 day]")

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import polars
 
+from ..errors import QueryError
 from .definitions import quote_name
 
 if TYPE_CHECKING:
@@ -12,6 +13,16 @@ if TYPE_CHECKING:
 
 def frame_with_durations(result: "duckdb.DuckDBPyRelation") -> polars.DataFrame:
     """Intervals become durations, in which a month has 30 days."""
+    try:
+        return _frame(result)
+    except polars.exceptions.ComputeError as error:
+        raise QueryError(
+            "The result has a type that polars lacks, such as a list of intervals. "
+            "Cast it to varchar, or take Arrow batches with batch_size."
+        ) from error
+
+
+def _frame(result: "duckdb.DuckDBPyRelation") -> polars.DataFrame:
     intervals = [name for name, kind in zip(result.columns, result.types, strict=True) if kind == "INTERVAL"]
     if not intervals:
         return result.pl()

@@ -1,11 +1,10 @@
 """Finding the runs that a user named."""
 
-import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from ..errors import RunlakeError
-from ..wording import listed
+from ..wording import listed, nearest
 
 # A row of run_aliases.
 Alias = tuple[str, str, str]
@@ -30,9 +29,7 @@ def match_runs(
                 some = ", ".join(f"{run_id} ({names[run_id]})" for run_id in matches[:5])
                 raise RunlakeError(f"More than one id starts with {pattern}: {some}. Give more of it.")
         if not matches:
-            near = [name for name in by_name if pattern in name] or difflib.get_close_matches(
-                pattern, by_name
-            )
+            near = [name for name in by_name if pattern.lower() in name.lower()] or nearest(pattern, by_name)
             hint = (
                 f"Did you mean {', '.join(near[:3])}?"
                 if near

@@ -248,6 +248,12 @@ class Session:
         ):
             name = missing[2].lower()
             return self._skipped.get(name) or self._why_missing(name, missing[1] != "Table", frame_names)
+        # From _key_of, in which a search for near names would slow every call.
+        if unknown := re.search(r"No run logs (.+)\. (?=The view)", message):
+            part = "key" if "/" in unknown[1] else "metric"
+            logged = self.rows(f"select distinct {part} from _figures").rows
+            if near := nearest(unknown[1], (name for (name,) in logged)):
+                return message.replace(unknown[0], f"{unknown[0]}Did you mean {', '.join(near)}? ")
         column = re.search(r'Referenced column (".+?") (?:was )?not found', message)
         if column and re.search(rf"(=|<>|like|\bin\s*\()\s*{re.escape(column[1])}", query, re.I):
             return f"{message}\nDouble quotes name a column. Text goes in single quotes."
