@@ -69,6 +69,14 @@ class Definition:
         return words_in(self._code) | set(re.findall(r":=\s*'(\w+)'", self.text) if self.is_macro else ())
 
 
+class Materialized(Definition):
+    """A view that is worked out once, as a table."""
+
+    @property
+    def statement(self) -> str:
+        return f"create table {quote_name(self.name)} as\n{self.text}"
+
+
 @cache
 def built_in() -> dict[str, Definition]:
     return {

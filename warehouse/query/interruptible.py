@@ -10,7 +10,7 @@ import duckdb
 Result = TypeVar("Result")
 
 # Once polars is imported, no signal ends a wait that has no time limit.
-_WAIT_SECONDS = 0.1
+WAIT_SECONDS = 0.1
 
 
 def interruptibly(cursor: duckdb.DuckDBPyConnection, work: Callable[[], Result]) -> Result:
@@ -24,10 +24,10 @@ def interruptibly(cursor: duckdb.DuckDBPyConnection, work: Callable[[], Result])
             return work()
         try:
             while not running.done():
-                wait([running], _WAIT_SECONDS)
+                wait([running], WAIT_SECONDS)
         finally:
             # Again and again, since an interrupt that comes before the query has begun is lost.
             while not running.done():
                 cursor.interrupt()
-                wait([running], _WAIT_SECONDS)
+                wait([running], WAIT_SECONDS)
     return running.result()

@@ -28,6 +28,7 @@ from .definitions import (
     words_in,
 )
 from .interruptible import interruptibly
+from .making import create_all
 from .older_formats import as_declared
 from .statement import READ_ONLY_ADVICE, as_subquery
 from .user_views import UserViews, create_user_views, read_user_views
@@ -73,6 +74,7 @@ class Session:
         self._remembered: dict[Hashable, Any] = {}
         self._working_out: dict[Hashable, threading.Lock] = {}
         self._making = threading.Lock()
+        self._has_memory_limit = "memory_limit" in (settings or {})
         self._root = snapshot.root
         self._views_read_at = -math.inf
         self._user_views = UserViews({}, {})
@@ -199,10 +201,8 @@ class Session:
                 self._make_table(table)
                 self._made.add(table)
             missing = [definition for definition in wanted if definition.name not in self._made]
-            for definition in missing:
-                if definition.name in built_in():
-                    self._connection.execute(definition.statement)
-                    self._made.add(definition.name)
+            own = [definition for definition in missing if definition.name in built_in()]
+            create_all(self._connection, own, self._made, in_turn=self._has_memory_limit)
             self._make_user_views([view for view in missing if view.name not in built_in()])
 
     def check_user_views(self) -> None:
