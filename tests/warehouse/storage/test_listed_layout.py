@@ -1,19 +1,16 @@
 """Warehouses without links or locks. Each test runs on such a folder and on an object store."""
 
-import errno
-import fcntl
-import os
 import shutil
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import pytest
 import released_warehouse
 from lakes import EXAMPLES, Lake, cli, stable_rows
 from s3_server import bucket, s3_server  # noqa: F401
 from trainer_logs import entries, write_state
+from without_links import tag_in, take_links_from
 
 from runlake.pipeline import load
 from runlake.pipeline.load import Load
@@ -29,24 +26,6 @@ from runlake.warehouse.storage.transaction import writing
 from runlake.warehouse.tables import FORMAT_VERSION
 
 pytestmark = pytest.mark.slow
-
-
-def failing(code):
-    def call(*_, **__):
-        raise OSError(code, os.strerror(code))
-
-    return call
-
-
-def take_links_from(folder, monkeypatch):
-    """As on CIFS. Other folders keep theirs."""
-
-    def link(real, source, target, *rest, **named):
-        is_there = str(target).startswith(str(folder))
-        return (failing(errno.EOPNOTSUPP) if is_there else real)(source, target, *rest, **named)
-
-    monkeypatch.setattr(os, "symlink", partial(link, os.symlink))
-    monkeypatch.setattr(os, "link", partial(link, os.link))
 
 
 @pytest.fixture(params=["folder", pytest.param("store", marks=pytest.mark.slow)])
@@ -77,11 +56,6 @@ def no_grace(monkeypatch):
 def unneeded_files(root):
     snapshot = current_snapshot(root)
     return set(files_in(root).list("data")) ^ set(map(snapshot.key_of, snapshot.files))
-
-
-def tag_in(transaction, tag):
-    labels.stage_tags(transaction, {(run_id, tag): "yes" for run_id in labels.run_names(transaction)})
-    transaction.commit()
 
 
 def test_it_holds_what_a_linked_warehouse_holds(listed, root, examples_lake):
@@ -343,116 +317,6 @@ def test_a_place_with_other_files_is_not_written_to(listed, root):
     assert (result.exit_code, "is no runlake warehouse" in result.stderr) == (1, True)
     assert files_in(root).names() == {"weights"}
     assert "There is no warehouse" in listed.cli("runs").stderr
-
-
-@pytest.mark.parametrize(
-    ("module", "call", "code"),
-    [(os, "symlink", errno.EPERM), (fcntl, "flock", errno.ENOSYS), (fcntl, "flock", errno.ENOLCK)],
-)
-def test_a_folder_without_links_or_locks_gets_the_listed_layout(src, lake, monkeypatch, module, call, code):
-    monkeypatch.setattr(module, call, failing(code))
-    for steps in (3, 5):
-        write_state(src / "a", entries(steps))
-        lake.ingest(src)
-    assert listed_numbers(lake.path) == [1, 2]
-    monkeypatch.undo()
-    lake.run("tag", "a", "owner=vision")
-    assert listed_numbers(lake.path) == [1, 2, 3]
-
-
-@pytest.mark.parametrize(
-    ("code", "said"),
-    [
-        (errno.ETIMEDOUT, "Snapshot 2 may have been committed"),
-        (errno.ENOSPC, "Free some space"),
-        (errno.EACCES, "Writers need a common group"),
-    ],
-)
-def test_a_share_that_times_out_may_still_commit_unlike_one_that_refuses(src, lake, monkeypatch, code, said):
-    monkeypatch.setattr(os, "symlink", failing(errno.EPERM))
-    write_state(src / "a", entries(3))
-    lake.ingest(src)
-    monkeypatch.setattr(type(lake.path), "rename", failing(code))
-    with pytest.raises(RunlakeError, match=said):
-        lake.warehouse.rename("a", "b")
-
-
-def test_a_folder_that_cannot_be_synced_takes_loads(src, lake, monkeypatch):
-    real_sync = os.fsync
-    monkeypatch.setattr(
-        os, "fsync", lambda file: (failing(errno.EINVAL) if os.path.isdir(file) else real_sync)(file)
-    )
-    write_state(src / "a", entries(3))
-    assert lake.ingest(src).snapshot == 1
-
-
-@pytest.mark.parametrize("ignore", [None, shutil.ignore_patterns("current")])
-def test_a_warehouse_that_was_copied_to_such_a_folder_is_taken_over(src, lake, tmp_path, monkeypatch, ignore):
-    write_state(src / "a", entries(3))
-    lake.ingest(src)
-    lake.run("tag", "a", "owner=vision")
-    copy = Lake(shutil.copytree(lake.path, tmp_path / "mount", ignore=ignore))
-    take_links_from(copy.path, monkeypatch)
-    write_state(src / "a", entries(5))
-    assert copy.ingest(src).runs_updated == 1
-    assert copy.rows("select steps_done, tag from run_summary join tags using (run_id)") == [(5, "owner")]
-    assert not {"current", "snapshots", "catalog.duckdb"} & set(os.listdir(copy.path))
-
-
-def test_a_first_commit_without_links_does_not_hide_one_with_them(src, lake, monkeypatch):
-    write_state(src / "a", entries(3))
-    take_links_from(lake.path, monkeypatch)
-    with pytest.raises(Overtaken), writing(lake.path) as transaction:
-        monkeypatch.undo()
-        lake.ingest(src)
-        transaction.commit()
-    assert lake.column("select name from runs") == ["a"]
-
-
-@pytest.fixture
-def copied(src, lake, tmp_path):
-    """A warehouse whose `current` has become a folder."""
-    write_state(src / "a", entries(3))
-    lake.ingest(src)
-    return Lake(shutil.copytree(lake.path, tmp_path / "mount"))
-
-
-def test_a_commit_with_links_is_not_hidden_by_a_take_over(copied):
-    with writing(copied.path) as transaction:
-        ListedLayout(copied.path).commit(transaction.base, transaction.base)
-        with pytest.raises(Overtaken):
-            tag_in(transaction, "hidden")
-
-
-def test_of_two_that_take_over_a_copy_the_second_starts_again(copied, monkeypatch):
-    take_links_from(copied.path, monkeypatch)
-    real_check = ListedLayout._require_current
-
-    def then_overtaken(*given):
-        real_check(*given)
-        monkeypatch.setattr(ListedLayout, "_require_current", real_check)
-        copied.run("tag", "a", "first=x")
-
-    monkeypatch.setattr(ListedLayout, "_require_current", then_overtaken)
-    copied.run("tag", "a", "second=x")
-    assert copied.column("select tag from tags order by tag") == ["first", "second"]
-
-
-def test_a_later_copy_over_one_that_was_taken_over_is_kept_and_named(lake, copied, monkeypatch):
-    take_links_from(copied.path, monkeypatch)
-    assert "neither read nor updated" not in copied.cli("tag", "a", "first=x").stderr
-    shutil.copytree(lake.path, copied.path, dirs_exist_ok=True)
-    assert "neither read nor updated" in copied.cli("tag", "a", "second=x").stderr
-    assert (copied.path / "current" / "manifest.json").exists()
-
-
-def test_a_linked_warehouse_keeps_its_layout_for_those_who_have_links(src, lake, monkeypatch):
-    write_state(src / "a", entries(3))
-    lake.ingest(src)
-    take_links_from(lake.path, monkeypatch)
-    result = lake.cli("tag", "a", "owner=vision")
-    assert (result.exit_code, "runlake backup" in result.stderr) == (1, True)
-    assert listed_numbers(lake.path) == []
 
 
 def test_a_url_that_cannot_hold_a_warehouse_is_refused():
