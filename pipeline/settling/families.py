@@ -45,8 +45,10 @@ def families_for(
         if members[one] != members[other] and not are_rivals and not are_compared:
             together.unite(members[one], members[other])
     # Results are paired with nothing, but may move by themselves where their job logged nothing else.
-    for log in nearby:
-        if log.log_format == RESULTS and any(link.is_log for link in ledger.links_of(log.log_id).values()):
+    results = [log for log in nearby if log.log_format == RESULTS]
+    ledger.links.open(log.log_id for log in results)  # one by one, a few of them would open all links
+    for log in results:
+        if any(link.is_log for link in ledger.links_of(log.log_id).values()):
             seekers.update([len(logs)] if log.log_id in batch_of else ())
             logs.append(log)
             members.append(log.run_id)
