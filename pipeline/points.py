@@ -99,8 +99,7 @@ class PointFrame:
 
     def __reduce__(self) -> tuple:
         """polars's own pickle is not compressed and spells out empty columns: five times this size."""
-        filled = [column for column in self.rows if column.null_count() < len(column)]
-        self.rows[[column.name for column in filled]].write_ipc(data := io.BytesIO(), compression="lz4")
+        self.rows[list(_filled(self.rows))].write_ipc(data := io.BytesIO(), compression="lz4")
         return _unpickled, (self.series, data.getvalue())
 
     def began(self) -> float | None:
@@ -153,8 +152,12 @@ def as_points(rows: pl.DataFrame) -> pl.DataFrame:
     """In the schema of points. A column that is missing or all null becomes one that takes no memory."""
     import polars as pl
 
-    filled = {column.name: column for column in rows if column.null_count() < len(column)}
+    filled = _filled(rows)
     return pl.DataFrame([_column(name, filled.get(name), len(rows)) for name in _nulls()])
+
+
+def _filled(rows: pl.DataFrame) -> dict[str, pl.Series]:
+    return {column.name: column for column in rows if column.null_count() < len(column)}
 
 
 def stacked(frames: Sequence[PointFrame], *columns: str) -> pl.DataFrame:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from ..sources.files import is_within
-from .fingerprints import missing, sightings
+from .fingerprints import lacking
 from .logs import ENOUGH_VALUES, RunLog
 from .params import contradiction
 from .recognise import opens_alike
@@ -81,7 +81,7 @@ def _holds(fresh: RunLog, log: RunLog) -> bool:
     if log.is_state:
         goes_as_far = fresh.outline.last_step >= log.outline.last_step
         return (goes_as_far or not is_elsewhere) and compare_states(log, fresh).related
-    kept = len(log.points) - missing(sightings(log.points), sightings(fresh.points)).sum()
+    kept = len(log.points) - len(lacking(log.points, fresh.points, "wall_time"))
     return opens_alike(fresh, log) and kept >= (log.facts.in_file or len(log.points))
 
 

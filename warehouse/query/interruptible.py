@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 import duckdb
@@ -10,7 +10,7 @@ import duckdb
 Result = TypeVar("Result")
 
 # Once polars is imported, no signal ends a wait that has no time limit.
-WAIT_SECONDS = 0.1
+_WAIT_SECONDS = 0.1
 
 
 def interruptibly(cursor: duckdb.DuckDBPyConnection, work: Callable[[], Result]) -> Result:
@@ -23,11 +23,16 @@ def interruptibly(cursor: duckdb.DuckDBPyConnection, work: Callable[[], Result])
         except RuntimeError:  # no thread can start, as in a function that `atexit` calls
             return work()
         try:
-            while not running.done():
-                wait([running], WAIT_SECONDS)
+            return result_of(running)
         finally:
             # Again and again, since an interrupt that comes before the query has begun is lost.
             while not running.done():
                 cursor.interrupt()
-                wait([running], WAIT_SECONDS)
+                wait([running], _WAIT_SECONDS)
+
+
+def result_of(running: Future[Result]) -> Result:
+    """As `Future.result`, but Ctrl-C ends the wait."""
+    while not running.done():
+        wait([running], _WAIT_SECONDS)
     return running.result()

@@ -1,12 +1,12 @@
 """Creating definitions in order. Those that are tables are worked out side by side."""
 
 from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import duckdb
 
 from .definitions import Definition, Materialized
-from .interruptible import WAIT_SECONDS
+from .interruptible import result_of
 
 # DuckDB plans a query on one thread, and runs it on one too unless it has many rows.
 _TABLES_AT_ONCE = 3
@@ -26,7 +26,8 @@ def create_all(
     threads = ThreadPoolExecutor(_TABLES_AT_ONCE)
     try:
         for definition in definitions:
-            _finish(running[name] for name in definition.words & running.keys())
+            for name in definition.words & running.keys():
+                result_of(running[name])
             if in_turn or not isinstance(definition, Materialized):
                 create(definition)
                 continue
@@ -34,13 +35,7 @@ def create_all(
                 running[definition.name] = threads.submit(create, definition)
             except RuntimeError:  # no thread can start, as in a function that `atexit` calls
                 create(definition)
-        _finish(running.values())
+        for table in running.values():
+            result_of(table)
     finally:
         threads.shutdown(cancel_futures=True)
-
-
-def _finish(tables: Iterable[Future[None]]) -> None:
-    for table in tables:
-        while not table.done():
-            wait([table], WAIT_SECONDS)
-        table.result()

@@ -4,7 +4,7 @@ import { card, chartActions } from "runlake/chart";
 import { badge, caution, fill, h, panel, refill, remark, select, table } from "runlake/dom";
 import { asText, draw } from "runlake/drawing";
 import { groupChoice, runLink } from "runlake/run_table";
-import { listedRuns, styleAt, tickedRuns } from "runlake/selection";
+import { hiddenTicks, listedRuns, styleAt, tickedRuns } from "runlake/selection";
 import {
   closingKeysOf,
   curvesOf,
@@ -264,8 +264,7 @@ export function compareScreen() {
           );
       const lacking = chosen.length - runs.length;
       const aside = ticked.length ? 0 : listing.length - chosen.length;
-      const passing = new Set(listing);
-      const hidden = ticked.filter((run) => !passing.has(run)).map((run) => run.name);
+      const hidden = hiddenTicks(listing);
       refill(
         node,
         h(

@@ -33,6 +33,14 @@ export async function listedRuns() {
 
 export const tickedRuns = () => view.ticks.map((id) => store.byId.get(id)).filter(Boolean);
 
+/** The names of the ticked runs that are not among the listed ones. */
+export function hiddenTicks(listing) {
+  const inTable = new Set(listing);
+  return tickedRuns()
+    .filter((run) => !inTable.has(run))
+    .map((run) => run.name);
+}
+
 /** A function from a run to the name of its group, by a column. */
 export async function groupsBy(column) {
   const name = columnCalled(column);
@@ -53,8 +61,7 @@ export async function chooseSubjects(runs) {
     return some.filter((run) => !isLeftOut(run));
   };
 
-  const inTable = new Set(runs);
-  const hidden = ticked.filter((run) => !inTable.has(run)).map((run) => run.name);
+  const hidden = hiddenTicks(runs);
   if (hidden.length) notes.push(`Ticked, and so drawn though the filter hides them: ${listed(hidden)}.`);
   if (ticked.length < view.ticks.length) {
     notes.push(
