@@ -4,6 +4,7 @@ create macro _group_curves(keys, axis, points, smoothing, groups) as table
     with band_members as materialized (
         select grouped.run_id, grouped.group_name
         from _group_members(groups) as grouped
+        anti join _left_behind(groups) as behind on grouped.run_id = behind.run_id
         where not grouped.stopped_early
     )
 

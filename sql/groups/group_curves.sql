@@ -1,5 +1,5 @@
--- Each group's mean curve with its spread, over aligned_curves. `groups` is as in group_stats. A run that stopped
--- well before the others of its group or experiment is left out.
+-- Each group's mean curve with its spread, over aligned_curves. `groups` is as in group_stats, and the same runs
+-- are left out.
 -- Grain: one row per group, variant and grid point.
 -- Columns:
 -- group_name: The group.

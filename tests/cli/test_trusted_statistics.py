@@ -184,6 +184,7 @@ def test_a_configuration_whose_seeds_all_died_is_left_out_everywhere(src, lake, 
     lake.ingest(src)
     assert lake.warehouse.compare(by_group=True, metrics="reward")["mean"].to_list() == [1.5, 5.5]
     assert sorted(lake.column("select mean from group_stats() where key = 'train/reward'")) == [1.5, 5.5]
+    assert lake.column("select mean from group_curves('reward') where mean > 0 order by mean") == [1.5, 5.5]
     assert lake.rows("select param, effect, runs from param_effects('reward')") == [
         ("lr", pytest.approx(4), 4)
     ]
