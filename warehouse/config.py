@@ -63,6 +63,11 @@ class ExportSection(Section):
 
     def overridden(self, given: Mapping[str, Any]) -> Self:
         """These settings, but for the arguments of an export that are not None."""
+        if given.get("format") and is_postgres(given.get("to") or self.to or ""):
+            raise RunlakeError(
+                f"PostgreSQL holds tables, and no {given['format']} files. "
+                "Leave out the format, or name a folder to export to."
+            )
         try:
             return self.model_validate(self.model_dump() | {k: v for k, v in given.items() if v is not None})
         except ValidationError as error:

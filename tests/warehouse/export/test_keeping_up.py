@@ -146,6 +146,16 @@ def test_a_mistyped_login_to_a_database_does_not_become_a_folder(tmp_path):
         assert stamp_in(Path(folder))["whole"]
 
 
+def test_a_format_is_refused_for_a_database(tmp_path):
+    lake, database = loaded(tmp_path, "a"), f"postgresql:///bi?host={tmp_path}"
+    write_file(settings := tmp_path / "settings.toml", f'[export]\nto = "{database}"')
+    for destination in ([database], ["--config", settings]):
+        result = lake.cli("export", *destination, "--format", "csv")
+        assert result.exit_code == 1 and "Leave out the format" in result.stderr
+    lake.run("export", "bi", "--config", settings, "--format", "csv")
+    assert Path("bi/runs.csv").exists()
+
+
 def test_a_condition_on_the_time_is_judged_again(tmp_path):
     lake = loaded(tmp_path, "a")
     write_file(lake.path / "views" / "cutoff.sql", "select now() - interval 1 day as since")
