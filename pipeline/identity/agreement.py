@@ -15,7 +15,7 @@ from .rounding import relative_rounding
 Pair = tuple[RunLog, RunLog]
 
 # Five significant digits, the fewest that the CSV writers keep; float32 is far finer.
-_RELATIVE_PRECISION = 6e-5
+RELATIVE_PRECISION = 6e-5
 # How many curves of each split are compared. More would cost time and tell nothing new.
 _COMPARED: dict[Kind, int] = {"result": 5, "schedule": 1, "duration": 2}
 _MATCH = {
@@ -40,7 +40,7 @@ class Agreement(NamedTuple):
 def is_close(one: pl.Expr, other: pl.Expr, rounding: pl.Expr) -> pl.Expr:
     """To the precision of the coarser. NaN equals null."""
     one, other = one.fill_null(float("nan")), other.fill_null(float("nan"))
-    tolerance = pl.max_horizontal(rounding, _RELATIVE_PRECISION * one.abs())
+    tolerance = pl.max_horizontal(rounding, RELATIVE_PRECISION * one.abs())
     return (one == other) | (one.is_finite() & ((one - other).abs() <= tolerance))
 
 

@@ -15,7 +15,7 @@ import polars as pl
 
 from ..points import PointFrame
 from ..readers.console.launch import COUNTED
-from .agreement import Agreement, Pair, agreements, is_close
+from .agreement import RELATIVE_PRECISION, Agreement, Pair, agreements, is_close
 from .curves import Curve, by_preference, curves_of, kind_of, training_spans
 from .logs import ENOUGH_VALUES, RunLog
 from .outlines import set_outlines, set_spans
@@ -214,7 +214,8 @@ def _on_steps_of(capture: RunLog, other: RunLog) -> RunLog | None:
         _course(other, theirs.index(curve)),
     )
     span = capture.spans[own.index(curve)]
-    slack = np.maximum(span.rounding, max(relative_rounding(capture, span), 6e-5) * np.abs(printed))
+    share = max(relative_rounding(capture, span), RELATIVE_PRECISION)
+    slack = np.maximum(span.rounding, share * np.abs(printed))
     at = next(_places(printed, slack, values), None)
     if at is None or (np.diff(counts) <= 0).any():
         return None

@@ -4,12 +4,12 @@ import io
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import BinaryIO
 
 from ..crawl.crawler import LOOSE, Candidate
 from ..crawl.jobs import HomeJob
-from ..sources.files import DOWNLOADS, HEAD_BYTES, LocalStorage, SourceFile
+from ..sources.files import DOWNLOADS, HEAD_BYTES, LocalStorage, SourceFile, fields_of
 from ..sources.packed import Unpacked
 from ..sources.threads import ANY_TIME, ReadingThreads
 
@@ -64,8 +64,7 @@ def _started(candidate: Candidate, sizes: list[int], pool: ReadingThreads) -> Ca
 
 
 def _fetching(file: SourceFile, pool: ReadingThreads) -> SourceFile:
-    described = (getattr(file, one.name) for one in fields(SourceFile))
-    return _Fetched(*described, content=pool.submit(_content, file))
+    return _Fetched(**fields_of(file), content=pool.submit(_content, file))
 
 
 def _content(file: SourceFile) -> bytes:
