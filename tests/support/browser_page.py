@@ -1,6 +1,6 @@
 """The page in a headless browser, driven by its labels as a person would.
 
-TEST_BROWSER=firefox runs the same tests in Firefox.
+TEST_BROWSER=firefox runs the same tests in Firefox: see docs/architecture.md.
 """
 
 import os
