@@ -79,7 +79,8 @@ def agreements(pairs: Sequence[Pair], by_position: bool = False) -> dict[Pair, A
         .join(matches.select("match", "pair", "kind", "split"), on="match")
         .sort("step")
     )
-    return {pairs[number]: Agreement(*found) for number, *found in _per_pair(cells).iter_rows()}
+    # In the order given, since that breaks ties between pairs and polars's own differs from load to load.
+    return {pairs[number]: Agreement(*found) for number, *found in _per_pair(cells).sort("pair").iter_rows()}
 
 
 def _per_pair(cells: pl.DataFrame) -> pl.DataFrame:

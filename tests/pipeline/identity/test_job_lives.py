@@ -140,3 +140,16 @@ def test_every_job_is_one_run_with_all_its_points(first, tmp_path):
     campaign.for_each_life(lambda life: compare(at_once[life], in_parts[life]))
     if campaign.faults:
         pytest.fail("\n\n".join(sorted(campaign.faults, key=len)), pytrace=False)
+
+
+def test_the_same_tree_always_gives_the_same_reasons_for_joining(tmp_path):
+    for seed in (*range(150), 4648):
+        life = Life(seed, tmp_path / "tree")
+        for _ in range(4):
+            life.go_on()
+    lakes = [Lake(tmp_path / name) for name in "abc"]
+    for lake in lakes:
+        lake.ingest(tmp_path / "tree")
+    first, *others = (lake.rows("from logs order by log_id") for lake in lakes)
+    assert "false start" in lakes[0].column("select joined_because from logs")
+    assert others == [first, first]
