@@ -136,7 +136,7 @@ class _Pool:
         seen = sightings(stretch.points)
         news = {log: missing(seen, sightings(log.points)) for log in alike}
         log = min(alike, key=lambda log: (news[log].sum(), stretch.file not in log.links))
-        lost = lacking(log.points, stretch.points, "wall_time")
+        lost = log.points.filter(missing(sightings(log.points), seen))
         if not len(lost):
             return self._extend(log, stretch, stretch.points)
         if not news[log].any():
